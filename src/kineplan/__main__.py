@@ -1,0 +1,5 @@
+"""`python -m kineplan`."""
+
+from kineplan.cli import main
+
+main()

@@ -1,0 +1,39 @@
+"""The command line. Each command parses, calls one public function and prints.
+
+Commands import the library inside their bodies, so that `--help` loads neither NumPy nor Numba.
+"""
+
+import sys
+
+import typer
+
+from kineplan import KineplanError, __version__
+from kineplan.cli import kinetics, swarm
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+app.add_typer(kinetics.app, name="kinetics")
+app.add_typer(swarm.app, name="swarm")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"kineplan {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None:
+    """Optimal control of many noisy agents, by inference."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input ends it with status 2 and a message."""
+    try:
+        app(arguments, prog_name="kineplan")
+    except (KineplanError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
