@@ -1,13 +1,36 @@
 """How kernels are compiled: by Numba, cached on disk, and free of the interpreter lock."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
 F = TypeVar("F", bound=Callable[..., object])
 
 
+def _compiler(**options: Any) -> Callable[[F], F]:
+    jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    return lambda function: cast(F, jit(function))
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiler(cache=True)(function)
+
+
+def lean_kernel(function: F) -> F:
+    """Compile a function that Python calls and that neither makes nor returns an array.
+
+    It counts no references, which in a loop over named tuples of arrays would cost more than the work.
+    """
+    return _compiler(cache=True, _nrt=False)(function)
+
+
+def part(function: F) -> F:
+    """Compile a piece of a kernel, under the terms of `lean_kernel`. Python cannot call it."""
+    return _compiler(_nrt=False, no_cpython_wrapper=True)(function)
+
+
+def inline(function: F) -> F:
+    """Compile a small, hot `part` into each of its callers."""
+    return _compiler(_nrt=False, no_cpython_wrapper=True, forceinline=True)(function)

@@ -1,0 +1,1 @@
+"""Plan, simulate, track and steer the traffic of a city."""
