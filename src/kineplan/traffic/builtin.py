@@ -1,0 +1,144 @@
+"""Scenarios that are made by code: the paper's SynthTown, and a grid city of any size and load."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from kineplan.errors import InputError
+from kineplan.traffic.routing import fastest_routes, offsets
+from kineplan.traffic.scenario import (
+    CAR,
+    NO_LEG,
+    ActivityScoring,
+    Floats,
+    Network,
+    Objects,
+    Plans,
+    Population,
+    Scenario,
+    Scoring,
+    Settings,
+)
+
+HOUR = 3600.0
+HOME = ActivityScoring(12 * HOUR, minimal_duration=8 * HOUR)
+WORK = ActivityScoring(8 * HOUR, 7 * HOUR, 18 * HOUR, latest_start=9 * HOUR, minimal_duration=6 * HOUR)
+SHOP = ActivityScoring(1 * HOUR, opening=8 * HOUR, closing=21 * HOUR)
+LARGEST_GRID, MOST_PEOPLE = 500, 5_000_000
+
+
+def synthtown(*, people: int = 2000, flow_factor: float = 0.41) -> Scenario:
+    """Nine parallel routes from one home to one workplace. All leave at 06:00 by the one through link 6."""
+    arc = [(-865, 5925), (-2498, 4331), (-3829, 3215), (-4698, 1711)]
+    middle = [*arc, (-5000, 0), *((x, -y) for x, y in reversed(arc))]
+    places = [(-20000, 0), (-15000, 0), *middle, (0, 0), (5000, 0), (5000, -10000), (-20000, -10000)]
+    rows = [
+        (0, 1, 10000, 36000),
+        *((1, node, 10000, 3600) for node in range(2, 11)),
+        *((node, 11, 5000, 1000) for node in range(2, 11)),
+        *((11, 12, 10000, 36000), (12, 13, 10000, 36000), (13, 14, 35000, 36000), (14, 0, 10000, 36000)),
+    ]
+    tail, head, length, capacity = np.transpose(rows)
+    network = road_network(places, tail, head, length=length, freespeed=27.78, capacity=capacity)
+    scenario = daily_tours(
+        "synthtown",
+        network,
+        {"h": HOME, "w": WORK},
+        ("h", "w", "h"),
+        links=np.tile([0, 19, 0], (people, 1)),
+        end_time=[6 * HOUR, np.nan, np.nan],
+        duration=[np.nan, 8 * HOUR, np.nan],
+        settings=Settings(flow_factor=flow_factor),
+    )
+    routes = scenario.plans.route_links.reshape(people, -1)
+    routes[:, 1:3] = 5, 14
+    return scenario
+
+
+def grid(size: int = 10, people: int = 2000, *, capacity: float = 600, seed: int = 0) -> Scenario:
+    """A city of `size` by `size` crossings, 500 m apart, whose streets take `capacity` cars an hour each way.
+
+    Each person leaves a home anywhere between 07:00 and 08:00, works near the centre, and shops on the way back.
+    """
+    if not (2 <= size <= LARGEST_GRID and 1 <= people <= MOST_PEOPLE and 0 < capacity < np.inf):
+        raise InputError(
+            f"A grid needs a size from 2 to {LARGEST_GRID}, 1 to {MOST_PEOPLE:,} people and a positive capacity."
+        )
+    node = np.arange(size * size).reshape(size, size)
+    low, high = np.append(node[:, :-1], node[:-1]), np.append(node[:, 1:], node[1:])
+    places = 500.0 * np.stack(np.divmod(node.ravel(), size), axis=1)
+    tail, head = np.append(low, high), np.append(high, low)
+    network = road_network(places, tail, head, length=500, freespeed=50 / 3.6, capacity=capacity)
+    random = np.random.default_rng(seed)
+    off_centre = np.linalg.norm((places[tail] + places[head]) / 2 - places.mean(axis=0), axis=1)
+    jobs = np.exp(-0.5 * (off_centre / (500 * size / 6)) ** 2)
+    home, shop = random.integers(len(tail), size=(2, people))
+    work = random.choice(len(tail), people, p=jobs / jobs.sum())
+    end_time = np.full((people, 4), np.nan)
+    end_time[:, 0] = random.integers(7 * 3600, 8 * 3600, people)
+    return daily_tours(
+        f"grid-{size}-{people}",
+        network,
+        {"home": HOME, "work": WORK, "shop": SHOP},
+        ("home", "work", "shop", "home"),
+        links=np.stack([home, work, shop, home], axis=1),
+        end_time=end_time,
+        duration=[np.nan, 8 * HOUR, HOUR, np.nan],
+    )
+
+
+def _numbered(count: int) -> Objects:
+    return np.arange(1, count + 1).astype(str).astype(object)
+
+
+def road_network(places: object, tail: object, head: object, **values: float | Floats | list[float]) -> Network:
+    """One-lane car links between numbered places, with a `length`, `freespeed` and `capacity`. Ids count from 1."""
+    x, y = np.array(places, float).T.copy()
+    from_node, to_node = np.array(tail, np.int32), np.array(head, np.int32)
+    links = len(from_node)
+    columns = (np.full(links, values[name], float) for name in ("length", "freespeed", "capacity"))
+    return Network(
+        *(_numbered(len(x)), x, y, _numbered(links), from_node, to_node, *columns),  # type: ignore[arg-type]
+        lanes=np.ones(links),
+        modes=np.full(links, "car", object),
+    )
+
+
+def daily_tours(
+    name: str,
+    network: Network,
+    scoring: Scoring | Mapping[str, ActivityScoring],
+    kinds: tuple[str, ...],
+    *,
+    links: np.ndarray,
+    end_time: object,
+    duration: object = np.nan,
+    settings: Settings = Settings(),  # noqa: B008
+) -> Scenario:
+    """A scenario in which everyone drives the fastest routes through the same `kinds` of activity.
+
+    `links` has a row for each person and a column for each activity; the times broadcast to it.
+    """
+    scoring = scoring if isinstance(scoring, Scoring) else Scoring(scoring)
+    people, link = len(links), np.ravel(links).astype(np.int32)
+    names = tuple(scoring.activities)
+    mode = np.tile(np.array([*[CAR] * (len(kinds) - 1), NO_LEG], np.int32), people)
+    population = Population(
+        ids=_numbered(people),
+        group=np.zeros(people, np.int32),
+        first=np.arange(people + 1) * len(kinds),
+        kind=np.tile(np.array([names.index(kind) for kind in kinds], np.int32), people),
+        link=link,
+        x=network.node_x[network.to_node[link]],
+        y=network.node_y[network.to_node[link]],
+        mode=mode,
+        leg_seconds=np.zeros(len(link)),
+        leg_metres=np.zeros(len(link)),
+        kinds=names,
+    )
+    legs, lengths = np.flatnonzero(mode == CAR), np.zeros(len(link), np.int64)
+    routes = fastest_routes(network, link[legs], link[legs + 1])
+    lengths[legs] = np.diff(routes.first)
+    times = (np.full(np.shape(links), time, float).ravel() for time in (end_time, duration))
+    plans = Plans(*times, offsets(lengths), routes.links)  # type: ignore[call-arg, arg-type]
+    return Scenario(name, network, population, plans, (scoring,), settings)
