@@ -1,1 +1,6 @@
-"""MATSim, GMNS and tables, in and out. Nothing outside this package knows a file format."""
+"""Traffic files in and out: MATSim's formats, GMNS and plain tables. Nothing else knows a file format."""
+
+from kineplan.traffic.formats.kept import select_persons
+from kineplan.traffic.formats.reading import read_scenario
+
+__all__ = ["read_scenario", "select_persons"]

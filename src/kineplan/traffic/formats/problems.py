@@ -1,0 +1,54 @@
+"""Collecting all that is wrong with a scenario, so that one run lists it all."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from kineplan.errors import InputError
+from kineplan.traffic.scenario import Flags
+
+SHOWN = 10
+"""How many faults of one kind are spelt out."""
+
+
+class Problems:
+    """Faults, which stop a run, and notes, which the user should read before it."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self._faults: dict[object, list[str]] = {}
+        self._counts: Counter[object] = Counter()
+
+    def fault(self, message: str, kind: object = None) -> None:
+        """Record a fault. Those of one `kind` are listed together, and past the first few only counted."""
+        self._counts[kind or message] += 1 if kind else not self._counts[message]
+        if len(shown := self._faults.setdefault(kind or message, [])) < SHOWN and message not in shown:
+            shown.append(message)
+
+    def each(self, bad: Flags, describe: Callable[[int], str], kind: object = None) -> None:
+        """Record a fault for each position where `bad` holds."""
+        positions, kind = np.flatnonzero(bad), kind or describe
+        for position in positions[:SHOWN]:
+            self.fault(describe(int(position)), kind)
+        self._counts[kind] += len(positions[SHOWN:])
+
+    @contextmanager
+    def carry_on(self) -> Iterator[None]:
+        """Record an `InputError` from the block, and go on after it."""
+        try:
+            yield
+        except InputError as error:
+            self.fault(str(error))
+
+    def stop_if_any(self) -> None:
+        """Raise an `InputError` that lists the faults."""
+        lines = []
+        for kind, shown in self._faults.items():
+            more = self._counts[kind] - len(shown)
+            lines += [*shown[:-1], shown[-1] + (f"\n  ... and {more:,} more like it." if more else "")]
+        if len(lines) > 1:
+            raise InputError("\n- ".join([f"{self._counts.total():,} faults:", *lines]))
+        if lines:
+            raise InputError(lines[0])
