@@ -16,6 +16,10 @@ Field = tuple[str, str, str]
 """A name, a Java class and a value. With no class, an XML attribute; with no name, the element's text."""
 Layout = tuple[tuple[str, str], ...]
 
+STRING = "java.lang.String"
+FIRST_LAYOUTS: dict[Layout, int] = {(("type", ""), ("", "")): 0}
+"""That of a route with a type and a text, which can thus be packed at any time."""
+
 
 def pack(fields: list[Field], layouts: dict[Layout, int]) -> str:
     """`fields` as one string. Their layout is added to `layouts` if it is new."""

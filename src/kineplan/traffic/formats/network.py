@@ -10,8 +10,9 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.kept import STRING
 from kineplan.traffic.formats.problems import Problems
-from kineplan.traffic.formats.xmlfile import LINE, attributes_of, escape, escaped, number
+from kineplan.traffic.formats.xmlfile import LINE, attributes_of, attributes_xml, escaped, number
 from kineplan.traffic.scenario import Floats, Indices, Network, Objects
 
 CRS = "coordinateReferenceSystem"
@@ -154,7 +155,7 @@ def network_xml(network: Network) -> Iterator[str]:
     """The text of a version 2 file."""
     yield xmlfile.DECLARATION + xmlfile.doctype("network", "network_v2") + "<network>\n"
     if network.crs:
-        yield _attribute(CRS, "java.lang.String", network.crs) + "\n"
+        yield attributes_xml([(CRS, STRING, network.crs)]) + "\n"
     nodes = escaped(network.node_ids)
     points = zip(nodes, network.node_x.tolist(), network.node_y.tolist(), strict=True)
     yield "<nodes>\n" + "".join(f'<node id="{node}" x="{x}" y="{y}"/>\n' for node, x, y in points)
@@ -165,7 +166,7 @@ def network_xml(network: Network) -> Iterator[str]:
     inner = np.full(len(network.link_ids), "/>", dtype=object)
     for link, sequences in bans.items():
         java = "org.matsim.core.network.turnRestrictions.DisallowedNextLinks"
-        inner[link] = f">{_attribute(_BANS, java, json.dumps({'car': sequences}))}</link>"
+        inner[link] = f">{attributes_xml([(_BANS, java, json.dumps({'car': sequences}))])}</link>"
     speed = [str(each).replace("inf", "Infinity") for each in network.freespeed.tolist()]
     row = (
         "<link" + "".join(f' {name}="{{}}"' for name in ("id", "from", "to", *_QUANTITIES, "modes")) + "{}\n"
@@ -173,7 +174,3 @@ def network_xml(network: Network) -> Iterator[str]:
     ends = (escaped(network.link_ids), nodes[network.from_node], nodes[network.to_node])
     sizes = (network.length.tolist(), speed, network.capacity.tolist(), network.lanes.tolist())
     yield "".join(map(row.format, *ends, *sizes, escaped(network.modes), inner)) + "</links>\n</network>\n"
-
-
-def _attribute(name: str, java: str, value: str) -> str:
-    return f'<attributes><attribute name="{name}" class="{java}">{escape(value)}</attribute></attributes>'

@@ -16,7 +16,7 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.traffic.formats import xmlfile
-from kineplan.traffic.formats.kept import Field, Kept, Layout, pack
+from kineplan.traffic.formats.kept import FIRST_LAYOUTS, STRING, Field, Kept, Layout, pack
 from kineplan.traffic.formats.network import CRS, number_ids
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.xmlfile import LINE, number, seconds
@@ -25,12 +25,11 @@ from kineplan.traffic.scenario import CAR, NO_LEG, Flags, Network, Plans, Popula
 MAX_PERSONS = 50_000_000
 NO_LINK, UNKNOWN_LINK = -1, -2
 
-_STRING = "java.lang.String"
 _OLD_ATTRIBUTES = {
-    "sex": ("sex", _STRING),
+    "sex": ("sex", STRING),
     "age": ("age", "java.lang.Integer"),
-    "license": ("hasLicense", _STRING),
-    "car_avail": ("carAvail", _STRING),
+    "license": ("hasLicense", STRING),
+    "car_avail": ("carAvail", STRING),
     "employed": ("employed", "java.lang.Boolean"),
 }
 
@@ -69,7 +68,7 @@ def _fields(element: Element, *names: str) -> list[Field]:
     """An element's XML attributes `names`, and all its <attributes>."""
     fields = [(name, "", value) for name in names if (value := element.get(name))]
     for group in element.findall("attributes"):
-        fields += [(each.get("name", ""), each.get("class") or _STRING, each.text or "") for each in group]
+        fields += [(each.get("name", ""), each.get("class") or STRING, each.text or "") for each in group]
     return fields
 
 
@@ -80,7 +79,7 @@ class _Reader:
         self.path, self.network, self.problems = path, network, problems
         self.group_key, self.listed_groups = group_key, groups
         self.link_index = network.link_index if network else {}
-        self.layouts: dict[Layout, int] = {}
+        self.layouts: dict[Layout, int] = dict(FIRST_LAYOUTS)
         self.kinds: dict[str, int] = {}
         self.groups: dict[str, int] = {}
         self.modes = {"car": CAR}

@@ -6,6 +6,8 @@ import numpy as np
 
 from kineplan.outputs import StrPath
 from kineplan.traffic.formats.config import Config, find_config, read_settings
+from kineplan.traffic.formats.crs import epsg
+from kineplan.traffic.formats.incidents import change_windows
 from kineplan.traffic.formats.network import read_network
 from kineplan.traffic.formats.places import locate, read_facilities
 from kineplan.traffic.formats.population import NO_LINK, Draft, read_groups, read_population
@@ -13,8 +15,11 @@ from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.routes import routed
 from kineplan.traffic.formats.scoring import read_scoring
 from kineplan.traffic.formats.teleports import teleport
+from kineplan.traffic.formats.tolls import toll_windows
 from kineplan.traffic.formats.unmodelled import unmodelled
-from kineplan.traffic.scenario import CAR, NO_LEG, Network, Plans, Scenario
+from kineplan.traffic.scenario import CAR, NO_LEG, LinkWindows, Network, Plans, Scenario
+
+_CHANGES = "inputChangeEventsFile"
 
 
 def read_scenario(path: StrPath, *, plans: StrPath | None = None) -> Scenario:
@@ -25,6 +30,7 @@ def read_scenario(path: StrPath, *, plans: StrPath | None = None) -> Scenario:
     problems = Problems()
     config = Config(find_config(Path(path)), problems)
     settings, network, draft = read_settings(config), None, None
+    tolls = factors = LinkWindows()
     with problems.carry_on():
         crs = config["network"].text("inputCRS", config["global"].text("coordinateSystem"))
         network = read_network(config["network"].needed_file("inputNetworkFile"), problems, crs)
@@ -35,17 +41,24 @@ def read_scenario(path: StrPath, *, plans: StrPath | None = None) -> Scenario:
         problems.notes += unmodelled(config, draft, network)
         with problems.carry_on():
             complete = _complete(config, draft, network, problems)
+    if network and config["roadpricing"].text("tollLinksFile"):
+        with problems.carry_on():
+            tolls = toll_windows(config["roadpricing"].needed_file("tollLinksFile"), network, problems)
+    if network and config["network"].flag("timeVariantNetwork") and config["network"].text(_CHANGES):
+        with problems.carry_on():
+            factors = change_windows(config["network"].needed_file(_CHANGES), network, problems)
     problems.stop_if_any()
     assert network and draft
-    name = config.path.resolve().parent.name if config.path.stem == "config" else config.path.stem
     inputs = (config.path, draft.path, *config.files())
     return Scenario(
-        name,
+        config.path.resolve().parent.name,
         network,
         draft.population,
         complete,
         scoring,
         settings,
+        capacity_factors=factors,
+        tolls=tolls,
         notes=tuple(problems.notes),
         inputs=tuple(dict.fromkeys(file.resolve() for file in inputs)),
     )
@@ -75,8 +88,9 @@ def _complete(config: Config, draft: Draft, network: Network, problems: Problems
         file = config["facilities"].needed_file("inputFacilitiesFile")
         facilities = read_facilities(file, draft, network, problems)
     crs = draft.crs or config["plans"].text("inputCRS")
-    codes = {each.upper() for each in (crs, network.crs) if each.upper().startswith("EPSG:")}
-    if len(codes) == 2 and ((population.link == NO_LINK).any() or teleports):
+    if len({epsg(crs), epsg(network.crs)} - {None}) == 2 and (
+        (population.link == NO_LINK).any() or teleports
+    ):
         fix = "Coordinates are not transformed here. Convert the plans to the network's system."
         problems.fault(f"{draft.path}: the plans are in {crs}, but the network is in {network.crs}. {fix}")
         return draft.plans

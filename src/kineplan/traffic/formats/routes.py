@@ -5,6 +5,7 @@ import numpy as np
 from kineplan.traffic.formats.kept import runs
 from kineplan.traffic.formats.network import Place
 from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.routing import fastest_routes
 from kineplan.traffic.scenario import CAR, Network, Plans, Population
 
 _BLOCK = 1 << 16
@@ -32,8 +33,6 @@ def routed(network: Network, population: Population, plans: Plans, place: Place,
     missing = np.flatnonzero(drives & (sizes == 0))
     if len(missing) == 0:
         return plans
-    from kineplan.traffic.routing import fastest_routes
-
     routes = fastest_routes(network, link[missing], goal[missing])
     problems.each(
         np.isinf(routes.seconds),

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.traffic.formats.config import Params
+from kineplan.traffic.formats.kept import FIRST_LAYOUTS, pack
 from kineplan.traffic.formats.network import in_degrees
 from kineplan.traffic.formats.population import Draft
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.scoring import WALKS
+from kineplan.traffic.routing import Routes, fastest_routes
 from kineplan.traffic.scenario import CAR, Floats, Indices, Network
 
 
@@ -68,7 +70,12 @@ def teleport(
         if rule is None:
             seconds = time[legs]
         elif isnan(rule.speed):
-            seconds, driven = _free_flow(network, mode if on_network else None, link[legs], link[legs + 1])
+            seconds, driven, routes = _free_flow(
+                network, mode if on_network else None, link[legs], link[legs + 1]
+            )
+            for i in np.flatnonzero(~draft.routed[legs] & on_network):  # MATSim may need it, to drive it.
+                text = " ".join(network.link_ids[routes.links[routes.first[i] : routes.first[i + 1]]])
+                population.kept.route[legs[i]] = pack([("type", "", "links"), ("", "", text)], FIRST_LAYOUTS)
             seconds = np.floor(seconds * rule.factor)
             distance = driven if on_network else np.where(link[legs] == link[legs + 1], 0, distance)
         else:
@@ -84,10 +91,10 @@ def teleport(
             problems.fault(f"{draft.place(leg)} cannot go by {mode}: {fix}", fix)
 
 
-def _free_flow(network: Network, mode: str | None, start: Indices, end: Indices) -> tuple[Floats, Floats]:
-    """The seconds and metres of the fastest ways over the links of `mode`, or over all links."""
-    from kineplan.traffic.routing import fastest_routes
-
+def _free_flow(
+    network: Network, mode: str | None, start: Indices, end: Indices
+) -> tuple[Floats, Floats, Routes]:
+    """The seconds, metres and links of the fastest ways over the links of `mode`, or over all links."""
     usable = np.array([mode is None or mode in modes.split(",") for modes in network.modes])
     usable[start] = usable[end] = True
     exact = network.length / network.freespeed
@@ -102,4 +109,4 @@ def _free_flow(network: Network, mode: str | None, start: Indices, end: Indices)
     )
     moves = start != end
     seconds = np.where(found, np.floor(seconds) + exact[end] * moves, np.inf)
-    return seconds, metres + network.length[end] * moves
+    return seconds, metres + network.length[end] * moves, routes

@@ -128,7 +128,7 @@ def seconds(text: str | None) -> float:
 @lru_cache(maxsize=1 << 18)
 def clock(time: float) -> str:
     """HH:MM:SS, with any fraction of a second."""
-    minutes, rest = divmod(time, 60)
+    minutes, rest = divmod(float(time), 60)
     tail = f"{int(rest):02}" if rest % 1 == 0 else "0" * int(rest < 10) + np.format_float_positional(rest)
     return f"{int(minutes // 60):02}:{int(minutes % 60):02}:{tail}"
 
@@ -147,6 +147,17 @@ def escape(text: str) -> str:
 def escaped(texts: Iterable[str]) -> np.ndarray:
     """An array of `escape`d texts."""
     return np.array([escape(text) for text in texts], dtype=object)
+
+
+def attributes_xml(fields: Collection[tuple[str, str, str]]) -> str:
+    """An <attributes> element of names, Java classes and values; nothing if there are none."""
+    inner = [f"{_opening(name, java)}{escape(value)}</attribute>" for name, java, value in fields]
+    return f"<attributes>{''.join(inner)}</attributes>" if inner else ""
+
+
+@lru_cache(maxsize=1024)
+def _opening(name: str, java: str) -> str:
+    return f'<attribute name="{escape(name)}" class="{escape(java)}">'
 
 
 def doctype(root: str, dtd: str) -> str:
