@@ -1,0 +1,40 @@
+"""What moves a filter's particles between observations (equations 12 and 13)."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from kineplan.kinetics import runner
+from kineplan.kinetics.model import Initial, Model
+from kineplan.kinetics.runner import Engine
+
+
+class Propagator(Protocol):
+    """Anything that can simulate particles forward."""
+
+    def advance(self, states: np.ndarray, start: float, end: float, rng: np.random.Generator) -> np.ndarray:
+        """The states (particles × columns) at `end`, drawn with `rng`. It may change `states` in place."""
+        ...
+
+
+class ModelDynamics:
+    """Simulates a kinetic model. With `tally`, each state is followed by the tallies of its last step."""
+
+    def __init__(self, model: Model, *, tally: bool = False, **engine: Any) -> None:
+        self.model, self._tally, self._engine = model, tally, Engine(**engine)
+
+    def first(self, count: int, rng: np.random.Generator, initial: Initial | None, time: float) -> np.ndarray:
+        """The particles at the start, after any events that are due then."""
+        runner.check_size(count * self.model.structure.width, "Use fewer particles.")
+        return self.advance(self.model.states(count, rng, initial, time), time, time, rng)
+
+    def advance(self, states: np.ndarray, start: float, end: float, rng: np.random.Generator) -> np.ndarray:
+        states = states[:, : self.model.structure.width]
+        line = runner.timeline(
+            self.model, start, np.array([start, end] if start < end else [start], float), ()
+        )
+        job = runner.new_job(self.model, line, states, self._engine, self._tally)
+        batch = runner.run(job, states, rng, self._engine)
+        if not self._tally:
+            return batch.states
+        return np.hstack([batch.states, batch.tallies.sum(axis=1).reshape(len(states), -1)])
