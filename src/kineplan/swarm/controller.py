@@ -1,0 +1,118 @@
+"""The optimal control of a team: each agent's controls for each target, mixed by the marginals.
+
+p(s) ∝ exp(−E(s)/λ) Π_a Z_a(s_a),   u_a = Σ_j p(s_a = j) u_a(j),   J = −λ log of p's normaliser
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kineplan.errors import InputError
+from kineplan.swarm.checks import MAX_MAGNITUDE, Floats
+from kineplan.swarm.inference import Method, compile_inference
+from kineplan.swarm.problem import Problem
+from kineplan.swarm.solvers.gaussian import Options
+from kineplan.swarm.solvers.grid import UNREACHABLE
+
+
+class Decision(NamedTuple):
+    """What the controller found. For a batch of states, each array gains a first axis."""
+
+    controls: Floats  # (agents, controls)
+    marginals: Floats  # p(s_a = j): (agents, targets)
+    expected_targets: Floats  # (agents, dimension)
+    cost_to_go: Floats  # J: an estimate if the inference is approximate; up to a constant for hard targets
+    converged: NDArray[np.bool_]  # always true for exact inference
+    effective_samples: Floats | None  # (agents,), for each one's likeliest target; None without sampling
+    inference: str
+
+
+class Controller:
+    """Maps the team's state and the time to its controls. It holds no state, so threads may share it.
+
+    All that can be prepared is prepared here: grids, the junction tree and compiled code.
+
+    inference: "auto", "exact", "junction-tree", "head-counts", "mean-field" or "belief-propagation".
+    """
+
+    def __init__(self, problem: Problem, *, inference: str = "auto") -> None:
+        self.problem = problem
+        self.inference = self._compile(inference)
+        self.solvers = {agent: problem.solve(agent) for agent in problem.kinds}
+        self._log_preferences = -problem.graph.preferences / problem.temperature
+        if self.decide(problem.start, 0.0).cost_to_go > -problem.temperature * UNREACHABLE / 1e10:
+            raise InputError("Obstacles cut an agent off from every target that the costs allow it.")
+
+    def __call__(self, state: ArrayLike, time: float) -> Floats:
+        """The controls: a row for each agent, or a flat array if the state is one."""
+        controls = self.decide(state, time).controls
+        return controls.ravel() if np.ndim(state) < 2 else controls
+
+    def decide(self, state: ArrayLike, time: float) -> Decision:
+        """The controls and the reasons for them. `state` has a row for each agent, or is a batch of such."""
+        problem, (states, batched) = self.problem, self._checked(state, time)
+        log_z, controls, effective = self.options(states, time)
+        field = log_z + self._log_preferences
+        top = field.max(2, keepdims=True)
+        marginals, log_normaliser, converged = self.inference(field - top)
+        if not log_normaliser.min() > -np.inf:
+            raise InputError("The costs forbid every assignment of agents to targets.")
+        if effective is not None:
+            effective = np.take_along_axis(effective, marginals.argmax(2)[..., None], 2)[..., 0]
+        which = slice(None) if batched else 0
+        return Decision(
+            (marginals[:, :, None] @ controls)[which, :, 0],
+            marginals[which],
+            (marginals @ problem.targets)[which],
+            -problem.temperature * (log_normaliser + top.sum((1, 2)))[which],
+            converged[which],
+            None if effective is None else effective[which],
+            self.inference.name,
+        )
+
+    def options(self, states: Floats, time: float) -> Options:
+        """log Z and u for each agent and target, in a batch of team states."""
+        problem = self.problem
+        shape = (*states.shape[:2], len(problem.targets))
+        if len(self.solvers) == 1:
+            log_z, controls, samples = self.solvers[problem.agents[0]](
+                states.reshape(-1, states.shape[2]), time
+            )
+            effective = None if samples is None else samples.reshape(shape)
+            return Options(log_z.reshape(shape), controls.reshape(*shape, -1), effective)
+        log_z, controls, effective = np.empty(shape), np.zeros((*shape, problem.control_size)), None
+        for agent, members in problem.kinds.items():
+            part = self.solvers[agent](
+                states[:, members, : agent.state_size].reshape(-1, agent.state_size), time
+            )
+            own = len(states), len(members), shape[2]
+            log_z[:, members] = part.log_z.reshape(own)
+            controls[:, members, :, : agent.control_size] = part.controls.reshape(*own, -1)
+            if part.effective_samples is not None:
+                effective = np.full(shape, np.inf) if effective is None else effective
+                effective[:, members] = part.effective_samples.reshape(own)
+        return Options(log_z, controls, effective)
+
+    def _compile(self, inference: str) -> Method:
+        return compile_inference(self.problem.graph, self.problem.temperature, inference)
+
+    def _checked(self, state: ArrayLike, time: float) -> tuple[Floats, bool]:
+        problem, states = self.problem, np.asarray(state, dtype=float)
+        shape = problem.start.shape
+        flat = states.ndim < 2 and 1 in shape and states.size == problem.start.size
+        if not (flat or (states.shape[-2:] == shape and states.ndim <= 3 and states.size)):
+            raise InputError(
+                f"The state must have the shape {shape}, a row for each agent, not {states.shape}."
+            )
+        if not np.abs(states).max() <= MAX_MAGNITUDE:
+            raise InputError(f"The state at time {time:g} holds NaN or a number beyond ±{MAX_MAGNITUDE:g}.")
+        if not 0 <= time <= problem.horizon:
+            raise InputError(
+                f"The time must lie from 0 to the horizon, {problem.horizon:g}, not at {time!r}."
+            )
+        if time == problem.horizon and problem.stiffness is None:
+            raise InputError(
+                "Hard targets have no control at the horizon itself. Ask at the start of each step."
+            )
+        return states.reshape(-1, *shape), states.ndim == 3

@@ -1,0 +1,122 @@
+"""Closed-loop episodes, run in batches.
+
+The control is found at the start of each step and held through it. Episode i draws its noise from the seed
+and i alone, so two controllers meet the same noise.
+"""
+
+from concurrent.futures import Executor
+from itertools import pairwise
+
+import numpy as np
+
+from kineplan.errors import InputError
+from kineplan.parallel import run_tasks
+from kineplan.progress import progress_bar
+from kineplan.swarm import checks
+from kineplan.swarm.agents import square_root
+from kineplan.swarm.controller import Controller
+from kineplan.swarm.problem import Problem
+from kineplan.swarm.results import Episodes
+
+_BATCH_WORK = 1_000_000  # table entries that a task visits in one step
+_MAX_BATCH = 250
+
+
+def simulate(
+    subject: Problem | Controller,
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    threads: int | None = None,
+    executor: Executor | None = None,
+) -> Episodes:
+    """Run a controller, or a problem's optimal one. The result is the same on any threads or executor."""
+    problem = subject if isinstance(subject, Problem) else subject.problem
+    episodes, seed = check_episodes(problem, episodes), checks.whole(seed, "seed", 0, 2**128)
+    controller = Controller(subject) if isinstance(subject, Problem) else subject
+    sampled = any(solver.name == "sampling" for solver in controller.solvers.values())
+    work = _BATCH_WORK if sampled else controller.inference.size + 10 * problem.graph.preferences.size
+    batch = min(max(_BATCH_WORK // work, 1), _MAX_BATCH)
+    tasks = [range(first, min(first + batch, episodes)) for first in range(0, episodes, batch)]
+    arrays: dict[str, np.ndarray] = {}
+    with progress_bar("Running episodes", episodes) as advance:
+        parts = run_tasks(_run_batch, (controller, seed), tasks, executor=executor, threads=threads)
+        for task, part in zip(tasks, parts, strict=True):
+            arrays = arrays or {name: np.empty((episodes, *a.shape[1:]), a.dtype) for name, a in part.items()}
+            for name, array in part.items():
+                arrays[name][task.start : task.stop] = array
+            advance(len(task))
+    return Episodes(
+        problem=problem,
+        seed=seed,
+        inference=controller.inference.name,
+        exact=controller.inference.exact,
+        solvers=tuple(dict.fromkeys(solver.name for solver in controller.solvers.values())),
+        cost_to_go=float(controller.decide(problem.start, 0.0).cost_to_go),
+        **arrays,
+    )
+
+
+def check_episodes(problem: Problem, episodes: int) -> int:
+    """Refuse more episodes than can be stored."""
+    episodes = checks.whole(episodes, "episodes", 1, checks.MAX_STORED)
+    if (size := episodes * len(problem.times) * problem.start.size) > checks.MAX_STORED:
+        raise InputError(
+            f"{episodes:,} episodes need {size:,} numbers for their trajectories, and the limit is "
+            f"{checks.MAX_STORED:,}. Run fewer episodes or steps."
+        )
+    return episodes
+
+
+def _run_batch(shared: tuple[Controller, int], episodes: range) -> dict[str, np.ndarray]:
+    controller, seed = shared
+    problem, count = controller.problem, len(episodes)
+    steps, n = len(problem.times) - 1, len(problem.agents)
+    noise = np.array(
+        [np.random.default_rng([seed, i]).standard_normal((steps, *problem.start.shape)) for i in episodes]
+    )
+    states = np.zeros((count, steps + 1, *problem.start.shape))
+    states[:, 0] = problem.start
+    expected = np.empty((count, steps, n, problem.targets.shape[1]))
+    effort, state_cost = np.zeros((2, count))
+    collided, converged = np.zeros((count, n), bool), np.empty((count, steps), bool)
+    effective = np.full(count, np.inf)
+    for step, (first, last) in enumerate(pairwise(problem.times.tolist())):
+        decision = controller.decide(states[:, step], first)
+        expected[:, step], converged[:, step] = decision.expected_targets, decision.converged
+        if decision.effective_samples is not None:
+            effective = np.minimum(effective, decision.effective_samples.min(1))
+        for agent, members in problem.kinds.items():
+            k = agent.state_size
+            before, controls = (
+                states[:, step, members, :k],
+                decision.controls[:, members, : agent.control_size],
+            )
+            flow, response, covariance = agent.transition(last - first)
+            push = agent.constant_drift + agent.push(before, first) + controls @ agent.control_matrix.T
+            after = (
+                before @ flow.T + push @ response.T + noise[:, step, members, :k] @ square_root(covariance)
+            )
+            states[:, step + 1, members, :k] = after
+            effort += (controls @ agent.control_cost * controls).sum((1, 2)) * (last - first) / 2
+            if not agent.is_linear:
+                cost, hit = agent.running_cost(before, after, first, last, agent.terrain)
+                state_cost += cost.sum(1)
+                collided[:, members] |= hit
+    ends = problem.positions(states[:, -1])
+    reached = ((ends[:, :, None] - problem.targets) ** 2).sum(3).argmin(2)
+    if problem.stiffness is None:
+        end_cost = problem.graph.cost(reached)
+    else:
+        end_cost = controller.decide(states[:, -1], problem.horizon).cost_to_go
+    return {
+        "states": states,
+        "expected_targets": expected,
+        "reached": reached,
+        "effort": effort,
+        "state_cost": state_cost,
+        "end_cost": end_cost,
+        "collided": collided,
+        "converged": converged,
+        "effective_samples": effective,
+    }

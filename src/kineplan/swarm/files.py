@@ -1,0 +1,132 @@
+"""Problems from TOML files. The built-in problems are such files too."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from kineplan.errors import InputError
+from kineplan.outputs import StrPath
+from kineplan.swarm import checks
+from kineplan.swarm.agents import Agent
+from kineplan.swarm.costs import Term
+from kineplan.swarm.obstacles import Ball, Box, Obstacle
+from kineplan.swarm.problem import Problem, check_size
+from kineplan.swarm.solvers.grid import Grid
+from kineplan.swarm.solvers.sampling import Sampling
+from kineplan.tables import loose, match_keys, read_toml
+
+FORMAT_VERSION = 1
+BUILT_IN = {file.stem: file for file in sorted(Path(__file__).with_name("problems").glob("*.toml"))}
+
+_TERMS = {kind.__name__.lower().replace("headcount", "head_count"): kind for kind in get_args(Term)}
+_OBSTACLES = {"box": Box, "ball": Ball}
+_SOLVERS = {"grid": Grid, "sampling": Sampling}
+_SETTINGS = ["name", "targets", "horizon", "steps", "stiffness"]
+_AGENT_KEYS = [
+    *["count", "start", "starts", "noise", "control_cost", "temperature", "drift", "clearance"],
+    *["inertial", "at_rest", "friction", "drift_matrix", "control_matrix", "output_matrix"],
+]
+
+
+def load_problem(source: StrPath, *, steps: int | None = None) -> Problem:
+    """Read a TOML file, or a built-in problem by its name. `steps` replaces the number that it gives."""
+    path = Path(source)
+    if not path.is_file() and not path.is_fifo():
+        built_in = {loose(name): file for name, file in BUILT_IN.items()}
+        if loose(str(source)) not in built_in:
+            raise InputError(f"{source} is neither a file nor a built-in problem ({', '.join(BUILT_IN)}).")
+        path = built_in[loose(str(source))]
+    known = ["format_version", *_SETTINGS, "agents", *_TERMS, *_OBSTACLES, *_SOLVERS]
+    content = match_keys(read_toml(path), known, str(path))
+    if steps is not None:
+        content["steps"] = steps
+    with _at(str(path)):
+        return _problem({"name": path.stem, **content})
+
+
+def _problem(content: dict[str, Any]) -> Problem:
+    if (version := content.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(f"format_version is {version!r}, and this kineplan reads {FORMAT_VERSION}.")
+    if not content.get("agents") or "targets" not in content:
+        raise InputError("A problem needs `targets = [...]` and, below that, at least one [[agents]] table.")
+    targets = np.atleast_1d(checks.numbers(content["targets"], "targets"))
+    obstacles = _build_all(content, _OBSTACLES)
+    agents: list[Agent] = []
+    starts: list[Any] = []
+    kinds: dict[str, Agent] = {}
+    for place, table in _tables(content, "agents"):
+        given = match_keys(table, _AGENT_KEYS, place)
+        with _at(place):
+            starts += _starts(given)
+            check_size(len(starts), len(targets))
+            if (kind := repr(sorted(given.items()))) not in kinds:  # Agents that are alike are solved once.
+                kinds[kind] = _agent(given, targets[0].size, obstacles)
+        agents += [kinds[kind]] * (len(starts) - len(agents))
+    if len(solvers := _build_all(content, _SOLVERS)) > 1:
+        raise InputError("Give one [grid] or one [sampling] table, not several.")
+    settings = {key: content[key] for key in _SETTINGS if key in content}
+    costs = _build_all(content, _TERMS)
+    return Problem(agents, start=starts, costs=costs, solver=solvers[0] if solvers else None, **settings)
+
+
+def _starts(given: dict[str, Any]) -> list[Any]:
+    """Take the keys that place a group's agents out of its table, and return a start for each agent."""
+    if ("start" in given) == ("starts" in given):
+        raise InputError("Give either `start`, which all of the group share, or `starts`, with one for each.")
+    if "start" in given:
+        if (start := checks.numbers(given.pop("start"), "start")).ndim > 1:
+            raise InputError("start is one state. For a list with one for each agent, write `starts`.")
+        return [start] * checks.whole(given.pop("count", 1), "count", 1, checks.MAX_AGENTS)
+    starts = list(np.atleast_1d(checks.numbers(given.pop("starts"), "starts")))
+    if (count := given.pop("count", len(starts))) != len(starts):
+        raise InputError(f"count is {count!r}, but starts lists {len(starts)} agents.")
+    return starts
+
+
+def _agent(given: dict[str, Any], dimension: int, obstacles: list[Obstacle]) -> Agent:
+    for key in ("inertial", "at_rest"):
+        if not isinstance(given.get(key, False), bool):
+            raise InputError(f"{key} must be true or false, without quotes.")
+    inertial = given.pop("inertial", False)
+    others = {"drift_matrix", "control_matrix", "output_matrix"} if inertial else {"at_rest", "friction"}
+    if misplaced := sorted(others & set(given)):
+        raise InputError(f"{misplaced[0]} {'cannot go with' if inertial else 'needs'} `inertial = true`.")
+    return (Agent.inertial if inertial else Agent)(dimension, obstacles=obstacles, **given)
+
+
+def _build_all(content: dict[str, Any], kinds: dict[str, Any]) -> list[Any]:
+    """An object for each table under these keys. A table's keys are the arguments of its class."""
+    return [each for key, kind in kinds.items() for each in _build(kind, _tables(content, key))]
+
+
+def _build(kind: Callable[..., Any], tables: Iterator[tuple[str, dict[str, Any]]]) -> Iterator[Any]:
+    parameters = inspect.signature(kind).parameters
+    for place, table in tables:
+        given = match_keys(table, parameters, place)
+        with _at(place):
+            for name, parameter in parameters.items():
+                if parameter.default is parameter.empty and name not in given:
+                    raise InputError(f"{name} is missing.")
+            built = kind(**given)
+        yield built
+
+
+def _tables(content: dict[str, Any], key: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The tables under `key`, written as [key] or [[key]], each with its place for messages."""
+    tables = content.get(key, [])
+    for number, table in enumerate(tables if isinstance(tables, list) else [tables], 1):
+        if not isinstance(table, dict):
+            raise InputError(f"{key} must be a table: write [[{key}]] on a line, and its keys below.")
+        yield f"[[{key}]] no. {number}", table
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

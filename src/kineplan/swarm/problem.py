@@ -1,0 +1,152 @@
+"""A team, its targets and its costs."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kineplan.errors import InputError
+from kineplan.swarm import checks
+from kineplan.swarm.agents import Agent
+from kineplan.swarm.checks import Floats
+from kineplan.swarm.costs import FactorGraph, Term
+from kineplan.swarm.obstacles import Terrain
+from kineplan.swarm.solvers.gaussian import Gaussian, Solver
+from kineplan.swarm.solvers.grid import Grid, GridSolver, fits_grid
+from kineplan.swarm.solvers.sampling import PathSampler, Sampling
+
+
+class Problem:
+    """Agents that must reach targets by the time `horizon`, at the least expected cost.
+
+    agents: one `Agent` for all, or a list with one for each. Agents that are alike should share one object.
+    start: a row for each agent. A row as short as the position is filled up with zeros.
+    targets: a row for each target. In one dimension, both may be flat lists.
+    costs: terms of the end cost E(s), such as `Spread` and `Relation`.
+    stiffness: α, where missing a target by r costs ½α|r|². It may be a diagonal, a matrix or `math.inf`.
+    steps: the control steps in an episode.
+    solver: `Grid` or `Sampling`, for agents without a closed form. The default is a grid where one fits.
+    """
+
+    def __init__(
+        self,
+        agents: Agent | Sequence[Agent],
+        *,
+        start: ArrayLike | Sequence[ArrayLike],
+        targets: ArrayLike,
+        costs: Iterable[Term] = (),
+        horizon: float = 1.0,
+        stiffness: ArrayLike = 20.0,
+        steps: int = 100,
+        solver: Grid | Sampling | None = None,
+        name: str = "swarm",
+    ) -> None:
+        self.name, self.solver = str(name), solver
+        if not isinstance(solver, Grid | Sampling | None):
+            raise InputError(f"solver must be Grid(...) or Sampling(...), not {solver!r:.60}.")
+        self.horizon = checks.positive(horizon, "horizon")
+        self.steps = checks.whole(steps, "steps", 1, checks.MAX_STEPS)
+        self.targets = _rows(targets)
+        quadratic = checks.numbers(stiffness, "stiffness", infinite=True)
+        self.stiffness = None if (quadratic == math.inf).all() else quadratic
+
+        rows = start if isinstance(start, Sequence) else np.atleast_1d(np.asarray(start))
+        check_size(len(rows), len(self.targets))
+        self.agents = (agents,) * len(rows) if isinstance(agents, Agent) else tuple(agents)
+        if len(self.agents) != len(rows):
+            raise InputError(f"There are {len(self.agents)} agents, but start has {len(rows)} rows.")
+        self.kinds = _kinds(self.agents, self.targets.shape[1])
+        self.temperature = self.agents[0].temperature
+        self.control_size = max(agent.control_size for agent in self.kinds)
+        self._linear = {
+            agent: Gaussian(agent, self.targets, self.stiffness, self.horizon) for agent in self.kinds
+        }
+        self.start = np.zeros((len(rows), max(agent.state_size for agent in self.kinds)))
+        for index, (agent, row) in enumerate(zip(self.agents, rows, strict=True)):
+            state = checks.numbers(row, "start").ravel()
+            if len(state) not in (agent.dimension, agent.state_size, self.start.shape[1]):
+                raise InputError(
+                    f"The start of agent {index} has {len(state)} numbers, not {agent.state_size}."
+                )
+            self.start[index, : min(len(state), agent.state_size)] = state[: agent.state_size]
+        self.graph = FactorGraph(len(rows), len(self.targets), costs)
+        self.terrain = Terrain(
+            dict.fromkeys(each for agent in self.kinds for each in agent.terrain.obstacles)
+        )
+        self.times = self.terrain.timeline(0.0, self.horizon, self.horizon / self.steps)
+        self._check_obstacles()
+
+    def __repr__(self) -> str:
+        return f"<Problem {self.name!r}: {len(self.agents)} agents, {len(self.targets)} targets>"
+
+    def positions(self, states: Floats) -> Floats:
+        """The positions of team states, which fill the last two axes."""
+        result = np.empty((*states.shape[:-1], self.targets.shape[1]))
+        for agent, members in self.kinds.items():
+            result[..., members, :] = agent.position(states[..., members, : agent.state_size])
+        return result
+
+    def solve(self, agent: Agent) -> Solver:
+        """Solve one kind of agent for each target."""
+        linear = self._linear[agent]
+        if agent.is_linear:
+            return linear
+        solver = self.solver or (Grid() if fits_grid(agent) else Sampling())
+        if isinstance(solver, Sampling):
+            return PathSampler(linear, solver, self.steps)
+        starts = self.start[self.kinds[agent], : agent.state_size]
+        room = checks.MAX_STORED // sum(not kind.is_linear for kind in self.kinds)
+        return GridSolver(linear, solver, starts, self.steps, room)
+
+    def _check_obstacles(self) -> None:
+        for each in self.terrain.obstacles:
+            if each.first == each.last and not 0 < each.first < self.horizon:
+                raise InputError(
+                    f"An obstacle's instant, {each.first:g}, must lie between 0 and the horizon."
+                )
+        for agent, members in self.kinds.items():
+            starts = agent.position(self.start[members, : agent.state_size])
+            for each in agent.terrain.standing(0.0):
+                if each.cost == math.inf and (inside := each.contains(starts)).any():
+                    raise InputError(f"Agent {members[inside.argmax()]} starts inside a solid obstacle.")
+
+
+def check_size(agents: int, targets: int) -> None:
+    """Refuse a team past the limits."""
+    if (
+        not (0 < agents <= checks.MAX_AGENTS and targets <= checks.MAX_TARGETS)
+        or agents * targets > checks.MAX_PAIRS
+    ):
+        raise InputError(
+            f"The problem has {agents:,} agents and {targets:,} targets. The limits are "
+            f"1 to {checks.MAX_AGENTS:,} agents, {checks.MAX_TARGETS:,} targets and "
+            f"{checks.MAX_PAIRS:,} pairs of the two."
+        )
+
+
+def _rows(targets: ArrayLike) -> Floats:
+    array = checks.numbers(targets, "targets")
+    if array.ndim > 2:
+        raise InputError("targets must have one row of coordinates for each target.")
+    return array if array.ndim == 2 else array.reshape(-1, 1)
+
+
+def _kinds(agents: Sequence[Agent], dimension: int) -> dict[Agent, NDArray[np.intp]]:
+    """The members of the team that share each `Agent`."""
+    members: dict[Agent, list[int]] = {}
+    for index, agent in enumerate(agents):
+        if not isinstance(agent, Agent):
+            raise InputError(f"agents must hold Agent objects, not {agent!r:.60}.")
+        if agent.dimension != dimension:
+            raise InputError(
+                f"Agent {index} has dimension {agent.dimension}, but the targets have {dimension}."
+            )
+        if not math.isclose(agent.temperature, agents[0].temperature, rel_tol=1e-6):
+            raise InputError(
+                "Path-integral control needs ν = λR⁻¹ with one λ for the whole team, but noise times "
+                f"control_cost is {agents[0].temperature:g} for agent 0 and {agent.temperature:g} for agent "
+                f"{index}. Give all the same temperature and leave out control_cost."
+            )
+        members.setdefault(agent, []).append(index)
+    return {agent: np.array(indices) for agent, indices in members.items()}
