@@ -256,7 +256,7 @@ class Table:
 
     @cached_property
     def _mark(self) -> str | None:
-        return _decimal_mark(self._cells.flat)
+        return _decimal_mark(self._cells.ravel())
 
     def _numbers(self, name: Name, cells: NDArray[np.object_], missing: bool, cause: str) -> Any:
         import pandas as pd

@@ -8,11 +8,14 @@ import sys
 import typer
 
 from kineplan import KineplanError, __version__
-from kineplan.cli import kinetics, swarm
+from kineplan.cli import kinetics, scenarios, swarm
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
+app.command()(scenarios.check)
+app.command()(scenarios.export)
+app.command("import")(scenarios.import_tables)
 app.add_typer(kinetics.app, name="kinetics")
 app.add_typer(swarm.app, name="swarm")
 

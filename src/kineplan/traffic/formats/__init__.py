@@ -2,6 +2,7 @@
 
 from kineplan.traffic.formats.events import write_events
 from kineplan.traffic.formats.export import write_scenario
+from kineplan.traffic.formats.importing import import_scenario
 from kineplan.traffic.formats.incidents import read_incidents
 from kineplan.traffic.formats.kept import select_persons
 from kineplan.traffic.formats.plans import write_plans
@@ -10,6 +11,7 @@ from kineplan.traffic.formats.results import write_geojson, write_tables
 from kineplan.traffic.formats.tolls import read_tolls, write_tolls
 
 __all__ = [
+    "import_scenario",
     "read_incidents",
     "read_scenario",
     "read_tolls",

@@ -12,6 +12,8 @@ from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.scenario import Settings
 
+TOLLS_INSTRUCTION = "kineplan-tolls"
+"""Names a toll file where MATSim does not look: without its road-pricing extension it refuses that module."""
 _RENAMED = {"plancalcscore": "scoring", "controler": "controller", "planscalcroute": "routing"}
 
 
@@ -104,8 +106,11 @@ class Config:
     def __init__(self, path: Path, problems: Problems) -> None:
         self.path, self._problems = path, problems
         self._modules: dict[str, Params] = {}
-        for module in xmlfile.stream(path, ["config"], ["module"])[1]:
+        root, modules = xmlfile.stream(path, ["config"], ["module"])
+        for module in modules:
             self[module.get("name", "")].add(module)
+        if tolls := root.get(f"?{TOLLS_INSTRUCTION}"):
+            self["roadpricing"].values.setdefault("tolllinksfile", Element("param", root.attrib, value=tolls))
 
     def __getitem__(self, name: str) -> Params:
         key = _RENAMED.get(name.lower(), name.lower())

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from math import isfinite
+from pathlib import Path
 
 import numpy as np
 
+from kineplan.errors import InputError
 from kineplan.outputs import StrPath, output_folder
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.config import TOLLS_INSTRUCTION
 from kineplan.traffic.formats.incidents import change_events_xml
 from kineplan.traffic.formats.kept import kept_of
 from kineplan.traffic.formats.network import network_xml
@@ -19,11 +22,15 @@ from kineplan.traffic.scenario import ActivityScoring, ModeScoring, Population, 
 
 NETWORK, PLANS, FACILITIES = "network.xml.gz", "plans.xml.gz", "facilities.xml.gz"
 TOLLS, CHANGES = "tolls.xml", "networkChangeEvents.xml"
+_MARK = "<!-- Written by kineplan, which may replace the files of this folder while this line stands. -->\n"
 _STRATEGIES = {"ChangeExpBeta": 0.8, "ReRoute": 0.1, "TimeAllocationMutator": 0.1}
 
 
 def write_scenario(scenario: Scenario, folder: StrPath) -> None:
-    """Write config.xml, the network and the plans, and any facilities, tolls and capacity changes."""
+    """Write config.xml, the network and the plans, and any facilities, tolls and capacity changes.
+
+    An earlier export in `folder` is replaced. Any other scenario's files are not.
+    """
     files = {
         NETWORK: network_xml(scenario.network),
         PLANS: plans_xml(scenario, scenario.plans, vehicles=False),
@@ -35,6 +42,9 @@ def write_scenario(scenario: Scenario, folder: StrPath) -> None:
     if len(scenario.capacity_factors.link):
         files[CHANGES] = change_events_xml(scenario.capacity_factors, scenario.network)
     files["config.xml"] = _config_xml(scenario, set(files))
+    config, taken = Path(folder, "config.xml"), [name for name in files if Path(folder, name).exists()]
+    if taken and not (config.is_file() and _MARK.encode() in config.read_bytes()):
+        raise InputError(f"{Path(folder, taken[0])} is not from an export. Choose another folder (--out).")
     with output_folder(folder, inputs=scenario.inputs) as scratch:
         for name, text in files.items():
             xmlfile.write_text(scratch / name, text)
@@ -76,7 +86,7 @@ def _time(seconds: float) -> str | None:
 
 def _config_xml(scenario: Scenario, files: set[str]) -> Iterator[str]:
     population, settings = scenario.population, scenario.settings
-    yield xmlfile.DECLARATION + xmlfile.doctype("config", "config_v2") + "<config>\n"
+    yield xmlfile.DECLARATION + xmlfile.doctype("config", "config_v2") + _MARK + "<config>\n"
     yield _module("global", coordinateSystem=scenario.network.crs or None)
     changes = {"timeVariantNetwork": True, "inputChangeEventsFile": CHANGES} if CHANGES in files else {}
     yield _module("network", inputNetworkFile=NETWORK, **changes)
@@ -84,7 +94,9 @@ def _config_xml(scenario: Scenario, files: set[str]) -> Iterator[str]:
     if FACILITIES in files:
         yield _module("facilities", inputFacilitiesFile=FACILITIES, facilitiesSource="fromFile")
     if TOLLS in files:
-        yield _module("roadpricing", tollLinksFile=TOLLS)
+        yield f"<?{TOLLS_INSTRUCTION} {TOLLS}?>\n"
+        yield "<!-- MATSim charges these tolls with its roadpricing extension and this module:\n"
+        yield _module("roadpricing", tollLinksFile=TOLLS) + "-->\n"
     yield _module("controler", outputDirectory="./output", lastIteration=0)
     yield _module(
         "qsim",

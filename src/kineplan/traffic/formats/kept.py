@@ -3,7 +3,7 @@
 The fields of one element are *packed* into one string: the number of their layout, then their values.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -74,7 +74,7 @@ def select_persons(scenario: Scenario, persons: ArrayLike) -> Scenario:
     if len(chosen) == 0 or chosen.min() < 0 or chosen.max() >= len(old):
         raise InputError(f"Choose at least one person, by positions from 0 to {len(old) - 1}.")
     first, acts = runs(old.first, chosen)
-    ids = np.array(_own_ids(old.ids[chosen], set(old.ids)), dtype=object)
+    ids = np.array(own_ids(old.ids[chosen]), dtype=object)
     kept = old.kept
     if kept is not None:
         kept = replace(
@@ -96,9 +96,10 @@ def select_persons(scenario: Scenario, persons: ArrayLike) -> Scenario:
     return replace(scenario, population=population, plans=chosen_plans)
 
 
-def _own_ids(ids: Iterable[str], taken: set[str]) -> list[str]:
+def own_ids(ids: Collection[str] | Objects) -> list[str]:
+    """`ids`, with "_2", "_3", ... after those that repeat."""
     copies: dict[str, int] = {}
-    result = []
+    result, taken = [], set(ids)
     for original in ids:
         name, copy = original, copies.get(original, 0) + 1
         while copy > 1 and (name := f"{original}_{copy}") in taken:

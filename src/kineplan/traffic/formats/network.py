@@ -25,7 +25,9 @@ Place = Callable[[int], str]
 
 def read_network(path: Path, problems: Problems, crs: str = "") -> Network:
     """Read a network, whose coordinate system is `crs` unless it says otherwise."""
-    nodes, links, bans = [], [], {}
+    nodes: list[tuple] = []
+    links: list[tuple] = []
+    bans = {}
     root, elements = xmlfile.stream(path, ["network"], ["node", "link"])
     for element in elements:
         get = element.get

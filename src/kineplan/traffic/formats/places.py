@@ -85,7 +85,7 @@ def read_facilities(path: Path, draft: Draft, network: Network, problems: Proble
     population, unknown = draft.population, (nan, nan, None)
     ids, link = population.kept.facility, population.link
     x, y = (np.array([facilities.get(each, unknown)[axis] for each in ids], dtype=float) for axis in (0, 1))
-    for i in np.flatnonzero((link == NO_LINK) & (ids != "")):
+    for i in np.flatnonzero((link == NO_LINK) & (ids != "")).tolist():
         if (facility := facilities.get(ids[i])) is None and np.isnan(population.x[i]):
             link[i] = UNKNOWN_LINK
             problems.fault(

@@ -171,7 +171,7 @@ class _Reader:
             kept_route = pack(fields, self.layouts)
         self.codes.extend((self.kinds.setdefault(kind, len(self.kinds)), link, mode, route is not None))
         self.reals.extend((x, y, end, duration, time, metres))
-        self.lines.append(get(LINE))
+        self.lines.append(int(get(LINE, 0)))
         self.route_first.append(len(self.route_links))
         kept = self.kept
         extra = len(activity) or get("z")

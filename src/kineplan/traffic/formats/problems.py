@@ -13,6 +13,10 @@ SHOWN = 10
 """How many faults of one kind are spelt out."""
 
 
+class ListedFaultsError(InputError):
+    """All the faults that were recorded."""
+
+
 class Problems:
     """Faults, which stop a run, and notes, which the user should read before it."""
 
@@ -39,16 +43,17 @@ class Problems:
         """Record an `InputError` from the block, and go on after it."""
         try:
             yield
+        except ListedFaultsError:
+            pass
         except InputError as error:
             self.fault(str(error))
 
-    def stop_if_any(self) -> None:
-        """Raise an `InputError` that lists the faults."""
+    def stop_if_any(self, *, with_notes: bool = False) -> None:
+        """Raise an `InputError` that lists the faults, and perhaps the notes, which may explain them."""
         lines = []
         for kind, shown in self._faults.items():
             more = self._counts[kind] - len(shown)
             lines += [*shown[:-1], shown[-1] + (f"\n  ... and {more:,} more like it." if more else "")]
-        if len(lines) > 1:
-            raise InputError("\n- ".join([f"{self._counts.total():,} faults:", *lines]))
         if lines:
-            raise InputError(lines[0])
+            text = "\n- ".join([f"{self._counts.total():,} faults:", *lines] if len(lines) > 1 else lines)
+            raise ListedFaultsError("\nnote: ".join([text, *self.notes] if with_notes else [text]))

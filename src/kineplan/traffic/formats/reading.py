@@ -47,7 +47,7 @@ def read_scenario(path: StrPath, *, plans: StrPath | None = None) -> Scenario:
     if network and config["network"].flag("timeVariantNetwork") and config["network"].text(_CHANGES):
         with problems.carry_on():
             factors = change_windows(config["network"].needed_file(_CHANGES), network, problems)
-    problems.stop_if_any()
+    problems.stop_if_any(with_notes=True)
     assert network and draft
     inputs = (config.path, draft.path, *config.files())
     return Scenario(

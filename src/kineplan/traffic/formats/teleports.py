@@ -108,5 +108,5 @@ def _free_flow(
         np.bincount(leg[inner], each[routes.links[inner]], len(start)) for each in (exact, network.length)
     )
     moves = start != end
-    seconds = np.where(found, np.floor(seconds) + exact[end] * moves, np.inf)
-    return seconds, metres + network.length[end] * moves, routes
+    time = np.where(found, np.floor(seconds) + exact[end] * moves, np.inf)
+    return time, metres + network.length[end] * moves, routes

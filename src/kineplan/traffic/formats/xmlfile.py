@@ -76,6 +76,7 @@ def _elements(path: StrPath, roots: Collection[str], records: Collection[str]) -
     parser.StartElementHandler, parser.EndElementHandler = start_root, end
     parser.CharacterDataHandler = text.append
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
+    parser.ProcessingInstructionHandler = lambda target, value: stack[-1].set(f"?{target}", value.strip())
     pending = 0
     try:
         for chunk in read_chunks(path, MAX_BYTES):

@@ -1,0 +1,102 @@
+"""The commands that make and check scenarios: export, import and check."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kineplan.cli.options import Seed
+
+if TYPE_CHECKING:
+    from kineplan.traffic.scenario import Scenario
+
+FOLDER = Path("kineplan-scenario")
+
+Folder = Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Folder for the scenario.")]
+Name = Annotated[str, typer.Argument(help="A MATSim config, a folder that holds one, or a built-in name.")]
+PlansFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Use these plans, not the scenario's.")]
+
+
+def _option(metavar: str, text: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def export(
+    scenario: Name = "synthtown", plans: PlansFile = None, out: Folder = FOLDER, seed: Seed = 0
+) -> None:
+    """Write a scenario as files that MATSim runs."""
+    from kineplan import traffic
+
+    _write(traffic.load(scenario, plans=plans), out)
+
+
+def import_tables(
+    links: Annotated[Path, typer.Argument(help="A GMNS folder, or a CSV file of links.")],
+    trips: Annotated[
+        Path | None, _option("FILE", "The table of trips.  [default: the folder's demand.csv]")
+    ] = None,
+    nodes: Annotated[
+        Path | None, _option("FILE", "The table of nodes.  [default: the folder's node.csv]")
+    ] = None,
+    length_unit: Annotated[str | None, _option("m|km|ft|mi", "The unit of link lengths.")] = None,
+    speed_unit: Annotated[str | None, _option("km/h|mph|m/s", "The unit of free speeds.")] = None,
+    coordinates: Annotated[str | None, _option("m|ft|degrees|none", "Their unit; none for a sketch.")] = None,
+    crs: Annotated[str | None, _option("EPSG:N", "The coordinate system, for maps.")] = None,
+    capacity_per: Annotated[str | None, _option("lane|link", "What a capacity is that of.")] = None,
+    profile: Annotated[
+        str | None, _option("FROM-TO[=WEIGHT],...", "When trips with no time leave.  [default: 07:00-09:00]")
+    ] = None,
+    sample: Annotated[float, _option("SHARE", "Keep this share of trips, and scale capacities.")] = 1.0,
+    early_penalty: Annotated[float, _option("UTILS", "For each hour early. Driving costs 6.")] = 3.0,
+    late_penalty: Annotated[float, _option("UTILS", "For each hour late.")] = 12.0,
+    out: Folder = FOLDER,
+    seed: Seed = 0,
+) -> None:
+    """Turn GMNS or plain CSV tables of links and trips into a scenario folder."""
+    from kineplan.traffic.formats import import_scenario
+
+    scenario = import_scenario(
+        links,
+        trips,
+        nodes,
+        length_unit=length_unit,
+        speed_unit=speed_unit,
+        coordinates=coordinates,
+        crs=crs,
+        capacity_per=capacity_per,
+        profile=profile,
+        sample=sample,
+        early_penalty=early_penalty,
+        late_penalty=late_penalty,
+        seed=seed,
+    )
+    _write(scenario, out)
+
+
+def check(scenario: Name = "synthtown", plans: PlansFile = None, seed: Seed = 0) -> None:
+    """List all that is wrong with a scenario, and what is not modelled."""
+    from kineplan import traffic
+
+    _describe(traffic.load(scenario, plans=plans))
+    print("No faults found.")
+
+
+def _write(scenario: "Scenario", out: Path) -> None:
+    from kineplan.traffic.formats import write_scenario
+
+    _describe(scenario)
+    write_scenario(scenario, out)
+    print(f"Wrote {out / 'config.xml'} and the files that it names.")
+
+
+def _describe(scenario: "Scenario") -> None:
+    from kineplan.traffic.scenario import CAR
+
+    population, settings = scenario.population, scenario.settings
+    links, trips = len(scenario.network.link_ids), len(population.trips[0])
+    cars, others = (population.mode == CAR).sum(), (population.mode > CAR).sum()
+    print(f"{scenario.name}: {links:,} links, {len(population):,} persons, {trips:,} trips")
+    print(f"Legs: {cars:,} by car, {others:,} teleported")
+    print(f"Capacity factors: flow {settings.flow_factor:g}, storage {settings.storage_factor:g}")
+    for note in scenario.notes:
+        print(f"note: {note}")

@@ -1,0 +1,104 @@
+"""Coordinates for an imported network: in metres, and in agreement with its lengths."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kineplan.errors import InputError
+from kineplan.traffic.formats.crs import FOOT, FROM_FEET, epsg, to_utm, utm_code
+from kineplan.traffic.formats.network import beelines, in_degrees
+from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.formats.units import LENGTHS, Units
+from kineplan.traffic.scenario import Floats, Network
+
+WINDING = (0.9, 1.5)
+"""The bounds on the median link's length over the distance between its nodes."""
+_PIVOTS = 30
+
+
+class Projection(NamedTuple):
+    """From given coordinates to metres in `crs`: into a UTM `zone`, or else by a `scale`."""
+
+    crs: str
+    scale: float = 1.0
+    zone: int | None = None
+
+    def apply(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        if self.zone and (np.abs(x).max() > 180 or np.abs(y).max() > 90):
+            raise InputError(
+                "The network is in degrees, but some x or y is no longitude or latitude. Convert it."
+            )
+        return to_utm(x, y, self.zone) if self.zone else (x * self.scale, y * self.scale)
+
+
+def project(
+    network: Network, metres: float | None, units: Units, source: str, problems: Problems
+) -> Projection:
+    """The projection under which the coordinates agree with the lengths, which were given in `metres`."""
+    crs = f"EPSG:{epsg(units.crs)}" if epsg(units.crs) else units.crs
+    choices = {"m": Projection(crs), "ft": Projection(crs and crs + FROM_FEET, FOOT)}
+    if units.coordinates == "degrees" or (
+        units.coordinates is None and (in_degrees(network) or epsg(crs) == 4326)
+    ):
+        zone = utm_code(np.median(network.node_x), np.median(network.node_y))
+        choices = {"degrees": Projection(f"EPSG:{zone}", zone=zone)}
+    elif units.coordinates:
+        choices = {units.coordinates: choices[units.coordinates]}
+    if metres is None:
+        if len(choices) > 1:
+            problems.notes.append("Coordinates are taken as metres. --coordinates changes this.")
+        return next(iter(choices.values()))
+    ratios = {unit: _winding(network, projection) for unit, projection in choices.items()}
+    if len(choices) > 1 and (metres == 1 or LENGTHS.get(units.short_length or "") == 1):
+        del ratios["ft"]  # Who measures in metres does not draw in feet: such lengths are more likely wrong.
+    for unit, ratio in ratios.items():
+        if np.isnan(ratio) or WINDING[0] <= ratio <= WINDING[1]:
+            if unit != "m":
+                zone = f", in UTM ({choices[unit].crs})" * (unit == "degrees")
+                problems.notes.append(f"Coordinates in {unit} are now metres{zone}.")
+            return choices[unit]
+    if "ft" in ratios and LENGTHS.get(units.short_length or "") == FOOT:
+        ratios = dict(reversed(ratios.items()))
+    raise InputError(f"{source}: {_disagreement(ratios, metres)}")
+
+
+def _winding(network: Network, projection: Projection) -> float:
+    x, y = projection.apply(network.node_x, network.node_y)
+    straight = beelines(replace(network, node_x=x, node_y=y))
+    known = (straight > 0) & (network.length > 0)
+    return float(np.median(network.length[known] / straight[known])) if known.any() else np.nan
+
+
+def _disagreement(ratios: dict[str, float], metres: float) -> str:
+    names = {LENGTHS[name]: name for name in ("m", "km", "ft", "mi")}
+    drawn, ratio = next(iter(ratios.items()))
+    cause = f"lengths in {names[metres]} are {ratio:.4g} times the distances between their nodes in {drawn}."
+    fixes = [
+        f"--length-unit {name} (if the coordinates are in {unit})"
+        for unit, ratio in ratios.items()
+        for size, name in names.items()
+        if WINDING[0] <= ratio * size / metres <= WINDING[1]
+    ]
+    if drawn == "m" and WINDING[0] <= ratio / FOOT <= WINDING[1]:
+        fixes.append("--coordinates ft")
+    likely = f"Most likely a unit is wrong: give {' or '.join(fixes)}. " if fixes else ""
+    return f"{cause} {likely}If the coordinates are only a sketch, give --coordinates none."
+
+
+def lay_out(network: Network) -> Network:
+    """The network with coordinates for drawing, by multidimensional scaling of distances to some nodes."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
+    nodes = len(network.node_ids)
+    ends, link = np.unique(np.sort([network.from_node, network.to_node], axis=0), axis=1, return_index=True)
+    roads = csr_array((network.length[link], tuple(ends)), (nodes, nodes))
+    distance = dijkstra(roads, directed=False, indices=np.linspace(0, nodes - 1, _PIVOTS).astype(int))
+    square = np.minimum(distance, distance[np.isfinite(distance)].max()) ** 2
+    square = square - square.mean(axis=0) - square.mean(axis=1, keepdims=True) + square.mean()
+    _, weights, axes = np.linalg.svd(square, full_matrices=False)
+    x, y = np.sqrt(weights[[0, 1 % nodes], None]) * axes[[0, 1 % nodes]]
+    # No link may be shorter than its beeline, which MATSim's routers take as a lower bound.
+    stretch = np.max(beelines(replace(network, node_x=x, node_y=y)) / np.maximum(network.length, 1)) or 1.0
+    return replace(network, node_x=(x / stretch).round(2), node_y=(y / stretch).round(2))

@@ -1,0 +1,179 @@
+"""A network from a table of links and one of nodes, with GMNS's column names or plainer ones."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kineplan.errors import InputError
+from kineplan.tables import Table, loose
+from kineplan.traffic.formats.geometry import Projection, lay_out, project
+from kineplan.traffic.formats.kept import own_ids
+from kineplan.traffic.formats.network import beelines, checked, look_up, number_ids
+from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.formats.units import LENGTHS, SPEEDS, Units
+from kineplan.traffic.scenario import Floats, Network, Objects
+
+NODE_ID, X, Y = (
+    ("node_id", "id", "node"),
+    ("x_coord", "x", "lon", "longitude"),
+    ("y_coord", "y", "lat", "latitude"),
+)
+FROM = ("from_node_id", "from", "from_node", "a_node", "init_node", "source")
+TO = ("to_node_id", "to", "to_node", "b_node", "term_node", "target")
+LANE_CAPACITY = 1800.0
+
+_LINK_ID, _LANES = ("link_id", "id", "link"), ("lanes", "permlanes", "num_lanes", "number_of_lanes")
+_CAPACITY = ("capacity", "capacity (veh/h)", "capacity_veh_h", "capacity_vph", "cap")
+_USES, _DIRECTED = ("allowed_uses", "modes"), ("directed", "oneway")
+_CAR_USES = {"", "all", "auto", "car", "sov", "drive"}
+
+
+class Roads(NamedTuple):
+    network: Network
+    projection: Projection | None
+    """From the coordinates of the node table to the network's; None if they are not on a map."""
+
+
+def read_roads(links: Table, nodes: Table | None, units: Units, problems: Problems) -> Roads:
+    """The network that the tables describe. A link that is not `directed` gains a twin, "<id>_r"."""
+    if len(links) == 0:
+        raise InputError(f"{links.source}: the table has no rows. Check the file.")
+    starts, stops = links.text(FROM), links.text(TO)
+    ids = _link_ids(links, starts, stops, problems)
+    if nodes is None:
+        node_ids = np.array(list(dict.fromkeys([*starts, *stops])), dtype=object)
+        x = y = np.zeros(len(node_ids))
+    else:
+        node_ids, x, y = nodes.text(NODE_ID), nodes.numbers(X), nodes.numbers(Y)
+
+    def link(i: int) -> str:
+        return f"{links.place(i)}: link {ids[i]!r}"
+
+    index = number_ids(node_ids, lambda i: f"{(nodes or links).place(i)}: node {node_ids[i]!r}", problems)
+    start, stop = (look_up(each, index, "node", link, problems) for each in (starts, stops))
+    modes = _modes(links)
+    car = np.array(["car" in each.split(",") for each in modes])
+    length, metres = _measure(links, ("length", "distance"), LENGTHS, units.length, car, problems)
+    speed, pace = _measure(links, ("free_speed", "speed", "speed_limit"), SPEEDS, units.speed, car, problems)
+    on_map = nodes is not None and units.coordinates != "none"
+    if speed is None or pace is None:
+        fix = "Add a column free_speed" if speed is None else "Give --speed-unit km/h, mph or m/s"
+        problems.fault(f"{links.source}: speeds and their unit must be stated. {fix}.")
+    if not on_map and (length is None or metres is None):
+        fix = "Add a column length" if length is None else "Give --length-unit m, km, ft or mi"
+        problems.fault(f"{links.source}: with no map, lengths and their unit must be stated. {fix}.")
+    capacity, lanes = _capacities(links, units, car, problems)
+    problems.stop_if_any()
+    assert speed is not None and pace is not None
+    given = np.zeros(len(ids)) if length is None else length * (metres or 1.0)
+    network = Network(node_ids, x, y, ids, start, stop, given, speed * pace, capacity, lanes, modes)
+    projection = None
+    if on_map:
+        projection = project(
+            network, None if length is None else metres or 1.0, units, links.source, problems
+        )
+        x, y = projection.apply(x, y)
+        network = replace(network, node_x=x, node_y=y, crs=projection.crs)
+        if length is None:
+            problems.notes.append(f"{links.source} has no column length: links are taken as straight.")
+            network = replace(network, length=beelines(network))
+    elif nodes is None:
+        network = lay_out(network)
+    twins = (
+        np.flatnonzero(~links.flags(_DIRECTED, default=True)) if links.find(_DIRECTED) else np.empty(0, int)
+    )
+    row = np.concatenate([np.arange(len(ids)), twins])
+    network = replace(
+        network,
+        link_ids=np.concatenate([ids, ids[twins] + "_r"]),
+        from_node=np.concatenate([start, stop[twins]]),
+        to_node=np.concatenate([stop, start[twins]]),
+        **{
+            name: getattr(network, name)[row]
+            for name in ("length", "freespeed", "capacity", "lanes", "modes")
+        },
+    )
+    number_ids(network.link_ids, lambda i: link(row[i]), problems)
+    if links.find("toll") and (links.numbers("toll", missing=True) > 0).any():
+        problems.notes.append(
+            f"{links.source}: the column toll is not read. Give tolls as a road-pricing file."
+        )
+    return Roads(checked(network, links.source, lambda i: link(row[i]), problems), projection)
+
+
+def spaceless(ids: Objects) -> Objects:
+    """Ids with underscores for spaces, which separate the links of a route."""
+    return np.array(["_".join(each.split()) for each in ids], dtype=object)
+
+
+def _link_ids(links: Table, starts: Objects, stops: Objects, problems: Problems) -> Objects:
+    if not links.find(_LINK_ID):
+        return np.array(own_ids(spaceless(starts + "_" + stops)), dtype=object)
+    ids = spaceless(given := links.text(_LINK_ID))
+    if (changed := ids != given).any():
+        example = f"{given[changed][0]!r} is now {ids[changed][0]!r}"
+        problems.notes.append(f"{changed.sum():,} link ids had spaces, which break routes: {example}.")
+    return ids
+
+
+def _modes(links: Table) -> Objects:
+    uses = links.text(_USES, missing=True) if links.find(_USES) else [""] * len(links)
+    modes = {}
+    for text in set(uses):
+        words = re.findall(r"\w+", text.lower()) or [""]
+        modes[text] = ",".join(dict.fromkeys("car" if word in _CAR_USES else word for word in words))
+    return np.array([modes[text] for text in uses], dtype=object)
+
+
+def _column(links: Table, names: tuple[str, ...], problems: Problems) -> str | None:
+    """The column with one of `names`. A header that only begins like the first must not be passed over."""
+    column = links.find(names)
+    near = [header for header in links.names if loose(header).startswith(loose(names[0]))]
+    if column is None and near:
+        problems.fault(f"{links.source}: the column {near[0]!r} is not understood. Name it {names[0]}.")
+    return column
+
+
+def _measure(
+    links: Table,
+    names: tuple[str, ...],
+    known: dict[str, float],
+    unit: str | None,
+    car: np.ndarray,
+    problems: Problems,
+) -> tuple[Floats | None, float | None]:
+    """A column of amounts, and their unit in metres and seconds: `unit`, or else the one in the header."""
+    styles = ("{} {}", "{} ({})", "{} [{}]")
+    headers = {style.format(name, word): word for name in names for word in known for style in styles}
+    column = _column(links, (*names, *headers), problems)
+    if column is None:
+        return None, None
+    in_header = next((word for header, word in headers.items() if loose(header) == loose(column)), None)
+    if unit and in_header and known[unit] != known[in_header]:
+        problems.fault(f"{links.source}: the column {column!r} is said to be in {unit}. Give the unit once.")
+    values = links.numbers(column, missing=True, minimum=0)
+    links.reject(car & (links.text(column, missing=True) == ""), column, "is empty. Fill it in.")
+    return np.where(car | (values > 0), values, 1.0), known.get(unit or in_header or "")
+
+
+def _capacities(links: Table, units: Units, car: np.ndarray, problems: Problems) -> tuple[Floats, Floats]:
+    """Each link's vehicles per hour, and its lanes."""
+    columns = [_column(links, names, problems) for names in (_CAPACITY, _LANES)]
+    capacity, lanes = (
+        links.numbers(column, missing=True, minimum=0) if column else np.full(len(links), np.nan)
+        for column in columns
+    )
+    per_lane = units.capacity_per == "lane" or (
+        units.capacity_per is None and links.find(FROM[0]) is not None
+    )
+    if (unstated := car & np.isnan(capacity)).any():
+        problems.notes.append(
+            f"{unstated.sum():,} links have no capacity, and get {LANE_CAPACITY:g} an hour a lane."
+        )
+    if units.capacity_per is None and (lanes > 1).any() and columns[0]:
+        meaning = "of one lane, as in GMNS" if per_lane else "of the whole link"
+        problems.notes.append(f"A capacity is taken as that {meaning}. --capacity-per changes this.")
+    lanes = np.where(np.isnan(lanes), 1 if per_lane else np.fmax(1, np.rint(capacity / LANE_CAPACITY)), lanes)
+    return np.where(np.isnan(capacity), LANE_CAPACITY * lanes, capacity * (lanes if per_lane else 1)), lanes
