@@ -152,3 +152,9 @@ def test_a_move_through_an_obstacle_is_a_hit():
 def test_refusals(agent, solver, message):
     with pytest.raises(InputError, match=message):
         at_start(agent, [0], [1], solver=solver)
+
+
+def test_a_grid_takes_fewer_steps_than_the_problem_if_it_must():
+    agent = Agent(noise=1e-3, state_cost=lambda x, t: 0.0)
+    decision = at_start(agent, [0], [0.01], solver=Grid(-25, 25), steps=100_000)
+    assert decision.controls[0, 0] == pytest.approx(0.01 / 1.05, rel=1e-3)

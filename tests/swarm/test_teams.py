@@ -14,6 +14,7 @@ from kineplan.swarm import (
     Ball,
     Capacity,
     Controller,
+    Need,
     Preference,
     Problem,
     Relation,
@@ -148,3 +149,18 @@ def test_rules_that_nothing_satisfies_are_refused(inference):
     costs = [Relation([0, 1], math.inf), Preference([[0, math.inf], [math.inf, 0]])]
     with pytest.raises(InputError, match="forbid every assignment"):
         Controller(Problem(Agent(), start=[0, 0], targets=[0, 1], costs=costs), inference=inference)
+
+
+@pytest.mark.parametrize("rule", [Capacity(1), Need(1)])
+def test_a_large_team_that_cannot_be_matched_is_refused(rule):
+    costs = [rule, *(Preference([0] + [math.inf] * 39, agent) for agent in (0, 1))]
+    with pytest.raises(InputError, match="cannot meet the needs and capacities"):
+        Problem(Agent(), start=np.zeros(40), targets=np.arange(40), costs=costs)
+
+
+def test_close_hard_targets_are_charged_for_an_allowed_assignment():
+    costs = [Capacity(1), Preference([0.25, 0.5])]
+    problem = Problem(Agent(), start=[0, 0], targets=[0, 0.05], costs=costs, stiffness=math.inf)
+    run = simulate(problem, episodes=20)
+    assert run.summary()["forbidden_end_share"] > 0
+    assert (run.end_cost == 0.75).all()

@@ -190,11 +190,32 @@ class FactorGraph:
         allowed = np.isfinite(self.head_counts)
         if not (possible := allowed.any(1)).all():
             raise InputError(f"The costs forbid every head count at target {possible.argmin()}.")
-        fewest, most = allowed.argmax(1).sum(), (self.agents - allowed[:, ::-1].argmax(1)).sum()
-        if fewest > self.agents:
-            raise InputError(f"The targets need {fewest} agents, and the team has {self.agents}.")
-        if most < self.agents:
-            raise InputError(f"The targets have room for {most} agents, and the team has {self.agents}.")
+        fewest, most = allowed.argmax(1), self.agents - allowed[:, ::-1].argmax(1)
+        if fewest.sum() > self.agents:
+            raise InputError(f"The targets need {fewest.sum()} agents, and the team has {self.agents}.")
+        if most.sum() < self.agents:
+            raise InputError(
+                f"The targets have room for {most.sum()} agents, and the team has {self.agents}."
+            )
+        eligible = np.isfinite(self.preferences)
+        if not eligible.all() and (
+            _placed(eligible, most) < self.agents or _placed(eligible, fewest) < fewest.sum()
+        ):
+            raise InputError("The targets that agents may take cannot meet the needs and capacities.")
+
+
+def _placed(eligible: NDArray[np.bool_], room: NDArray[np.intp]) -> int:
+    """How many agents can have a target that they may take: a maximum flow from a source through both."""
+    from scipy.sparse import block_array, csr_array
+    from scipy.sparse.csgraph import maximum_flow
+
+    layers = np.ones((1, len(eligible))), eligible, room[:, None]
+    blocks: list[list[Any]] = [[None] * 4 for _ in range(4)]
+    for index, layer in enumerate(layers):
+        blocks[index][index + 1] = csr_array(layer.astype(np.int32))
+    blocks[3][0] = csr_array((1, 1), dtype=np.int32)
+    network = block_array(blocks, format="csr")
+    return int(maximum_flow(network, 0, network.shape[0] - 1).flow_value)
 
 
 def _costs(value: Any) -> Floats:

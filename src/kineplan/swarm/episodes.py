@@ -104,9 +104,12 @@ def _run_batch(shared: tuple[Controller, int], episodes: range) -> dict[str, np.
                 state_cost += cost.sum(1)
                 collided[:, members] |= hit
     ends = problem.positions(states[:, -1])
-    reached = ((ends[:, :, None] - problem.targets) ** 2).sum(3).argmin(2)
+    distances = ((ends[:, :, None] - problem.targets) ** 2).sum(3)
+    reached = distances.argmin(2)
     if problem.stiffness is None:
         end_cost = problem.graph.cost(reached)
+        if (broken := np.isinf(end_cost)).any():  # The last step's noise can blur which target was meant.
+            end_cost[broken] = problem.graph.cost(_nearest_allowed(controller, distances[broken]))
     else:
         end_cost = controller.decide(states[:, -1], problem.horizon).cost_to_go
     return {
@@ -120,3 +123,10 @@ def _run_batch(shared: tuple[Controller, int], episodes: range) -> dict[str, np.
         "converged": converged,
         "effective_samples": effective,
     }
+
+
+def _nearest_allowed(controller: Controller, distances: checks.Floats) -> np.ndarray:
+    """The allowed assignment with the least sum of squared distances, by inference on a very sharp field."""
+    forbidden = np.isinf(controller.problem.graph.preferences)
+    field = np.where(forbidden, -np.inf, -1e9 * distances / distances.max((1, 2), keepdims=True))
+    return controller.inference(field).probabilities.argmax(2)

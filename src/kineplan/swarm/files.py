@@ -49,8 +49,8 @@ def load_problem(source: StrPath, *, steps: int | None = None) -> Problem:
 
 
 def _problem(content: dict[str, Any]) -> Problem:
-    if (version := content.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise InputError(f"format_version is {version!r}, and this kineplan reads {FORMAT_VERSION}.")
+    if (version := checks.number(content.get("format_version", 1), "format_version")) != FORMAT_VERSION:
+        raise InputError(f"format_version is {version:g}, and this kineplan reads {FORMAT_VERSION}.")
     if not content.get("agents") or "targets" not in content:
         raise InputError("A problem needs `targets = [...]` and, below that, at least one [[agents]] table.")
     targets = np.atleast_1d(checks.numbers(content["targets"], "targets"))

@@ -29,7 +29,7 @@ class Episodes:
     reached: NDArray[np.intp]  # (episodes, agents): the target nearest to each agent's end
     effort: Floats  # ∫ ½uᵀRu dt
     state_cost: Floats  # ∫ V dt, without the infinite cost of a collision
-    end_cost: Floats  # φ, or E(reached) if the targets are hard
+    end_cost: Floats  # φ; for hard targets, E of the nearest allowed assignment
     collided: NDArray[np.bool_]  # (episodes, agents)
     converged: NDArray[np.bool_]  # (episodes, steps)
     effective_samples: Floats  # the least in each episode; infinite without sampling
@@ -54,12 +54,14 @@ class Episodes:
             lines.append(f"Usual head counts: {counts} in {facts['usual_head_counts_share']:.1%} of episodes")
         if facts["least_effective_samples"] is not None:
             lines.append(f"Least effective sample size: {facts['least_effective_samples']:.1f} paths")
-        if facts["collision_share"]:
+        if share := facts["collision_share"]:
             lines.append(
-                f"Collisions: {facts['collision_share']:.1%} of agents hit an obstacle (not in the cost)"
+                f"Collisions, which are not in the cost: {share:.1%} of agents (clearance cuts them)"
             )
         if facts["forbidden_end_share"]:
-            lines.append(f"Forbidden ends: {facts['forbidden_end_share']:.1%} of episodes, by nearest target")
+            lines.append(
+                f"Nearest targets break a hard rule in {facts['forbidden_end_share']:.1%} of episodes"
+            )
         return "\n".join(lines)
 
     @property

@@ -22,6 +22,7 @@ from kineplan.swarm.solvers.gaussian import Gaussian, Options
 UNREACHABLE = -1e30  # log Z where no path leads to the target
 _CELLS = {1: 1024, 2: 96, 3: 32}
 _MAX_CELLS = 10_000
+_FEWEST_STEPS = 25
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Grid:
     """Solve on a grid from the corner `lower` to `upper`. Its edge acts as a wall, so leave room.
 
     cells: the fewest along the longest side. There are more if the noise or a thin obstacle needs them.
-    steps: the steps in time, by default as many as the problem has.
+    steps: the steps in time, by default as many as the problem has, or fewer if that would not fit.
     """
 
     lower: ArrayLike | None = None
@@ -56,13 +57,11 @@ class GridSolver:
                 "A grid needs a state that is a position of one to three coordinates, each under direct "
                 "control. Use sampling for other agents."
             )
-        steps = checks.whole(steps if grid.steps is None else grid.steps, "steps", 1, checks.MAX_STEPS)
-        self._times = agent.terrain.timeline(0.0, linear.horizon, linear.horizon / steps)
         self._colour = np.linalg.cholesky(agent.noise)
         self._whiten = np.linalg.inv(self._colour)
         corners = np.array(list(product(*_bounds(linear, grid, starts).T))) @ self._whiten.T
         sides = np.ptp(corners, axis=0)
-        self._shape = self._cells(sides, grid, room)
+        self._times, self._shape = self._resolution(sides, grid, steps, room)
         self._spacing = sides / self._shape
         self._origin = corners.min(0) + self._spacing / 2
         self._cell = self._colour * self._spacing  # a move in cells, as a move of the state
@@ -87,33 +86,32 @@ class GridSolver:
         back_inside = (inside - place) @ self._cell.T / (last - first)
         return Options(values[..., 0], values[..., 1:] + back_inside[:, None])
 
-    def _cells(self, sides: Floats, grid: Grid, room: int) -> tuple[int, ...]:
-        fewest = (
-            _CELLS[len(sides)] if grid.cells is None else checks.whole(grid.cells, "cells", 2, _MAX_CELLS)
+    def _resolution(self, sides: Floats, grid: Grid, steps: int, room: int) -> tuple[Floats, tuple[int, ...]]:
+        """The times, and the cells along each side. Steps that the user did not set give way to fit."""
+        fewest = checks.whole(
+            _CELLS[len(sides)] if grid.cells is None else grid.cells, "cells", 2, _MAX_CELLS
         )
-        thinnest = min(
-            ((each.upper - each.lower).min() for each in self._agent.avoided.obstacles), default=np.inf
-        )
-        spacing, cause = min(
-            (sides.max() / fewest, "Ask for fewer cells or steps."),
-            (
-                math.sqrt(np.diff(self._times).min()),
-                "Cells must be finer than one step's noise: use fewer steps.",
-            ),
-            (
-                thinnest / 2 / np.linalg.norm(self._colour, 2),
-                "Cells must be finer than the thinnest obstacle.",
-            ),
-        )
-        shape = tuple(max(2, math.ceil(side / spacing - 1e-9)) for side in sides)
-        size = math.prod(shape) * (len(self._times) - 1) * len(self._linear.goals) * (1 + len(shape))
-        if size > room or max(shape) > _MAX_CELLS:
-            raise InputError(
-                f"The grid needs {' × '.join(map(str, shape))} cells and {size:,} numbers; the limits are "
-                f"{_MAX_CELLS:,} cells a side and {room:,} numbers. {cause} "
-                "A smaller grid or sampling also helps."
+        steps = checks.whole(steps if grid.steps is None else grid.steps, "steps", 1, checks.MAX_STEPS)
+        terrain, horizon = self._agent.avoided, self._linear.horizon
+        thinnest = min(((each.upper - each.lower).min() for each in terrain.obstacles), default=np.inf)
+        while True:
+            times = terrain.timeline(0.0, horizon, horizon / steps)
+            spacing, cause = min(
+                (sides.max() / fewest, "Ask for fewer cells or steps."),
+                (math.sqrt(np.diff(times).min()), "Cells must be finer than one step's noise."),
+                (thinnest / 2 / np.linalg.norm(self._colour, 2), "Cells must be finer than each obstacle."),
             )
-        return shape
+            shape = tuple(max(2, math.ceil(side / spacing - 1e-9)) for side in sides)
+            size = math.prod(shape) * (len(times) - 1) * len(self._linear.goals) * (1 + len(shape))
+            if size <= room and max(shape) <= _MAX_CELLS:
+                return times, shape
+            if grid.steps is not None or steps <= _FEWEST_STEPS:
+                raise InputError(
+                    f"The grid needs {' × '.join(map(str, shape))} cells and {size:,} numbers; the limits "
+                    f"are {_MAX_CELLS:,} cells a side and {room:,} numbers. {cause} "
+                    "Give a smaller grid or fewer steps, or use sampling."
+                )
+            steps = max(steps // 2, _FEWEST_STEPS)
 
     def _solve(self) -> np.ndarray:
         """For each time but the last, each cell and each target: log Z, then u."""

@@ -18,7 +18,8 @@ from kineplan.swarm.agents import Transition, square_root
 from kineplan.swarm.checks import Floats
 from kineplan.swarm.solvers.gaussian import Forecast, Gaussian, Options
 
-_ROUNDS = 6
+_ROUNDS = 5
+_LOG_ALL_LOST = -1e3
 _BLOCKS = 8  # The shift of the noise is constant over each of this many stretches of time.
 
 
@@ -71,17 +72,13 @@ class PathSampler:
         agent = self._agent
         times = agent.terrain.timeline(time, self._linear.horizon, self._step)
         steps = [self._prepare(first, last) for first, last in pairwise(times)]
-        rng = np.random.default_rng([self._seed, int(np.float64(abs(time)).view(np.uint64))])
-        noise = rng.standard_normal((len(steps), self._paths, agent.state_size))
-        noise = np.concatenate([noise, noise], 1)
-        noise[0, self._paths :] *= -1
         flow, _, covariance = steps[0].natural
         to_control = (
             agent.noise @ agent.control_matrix.T @ flow.T @ np.linalg.pinv(covariance) @ steps[0].spread
         )
         for state, target in np.ndindex(log_z.shape):
             goal, pair = self._linear.goals[target], (state, target)
-            log_ratio, first_noise, effective[pair] = self._estimate(states[state], goal, steps, noise)
+            log_ratio, first_noise, effective[pair] = self._estimate(states[state], goal, steps)
             log_z[pair] += log_ratio
             # The guide knows of b for this step, and the closed form does not.
             miss = steps[0].ahead.reach @ steps[0].natural.response @ agent.push(states[state], time)
@@ -98,32 +95,34 @@ class PathSampler:
             first, last, natural, ahead, precision, pull, square_root(natural.covariance - pull @ cross.T)
         )
 
-    def _estimate(
-        self, state: Floats, goal: Floats, steps: list[_Step], noise: Floats
-    ) -> tuple[float, Floats, float]:
+    def _estimate(self, state: Floats, goal: Floats, steps: list[_Step]) -> tuple[float, Floats, float]:
         """log(Z / the linear part's Z), the weighted mean of the first noise, and the effective paths."""
-        block = np.arange(len(steps)) * min(_BLOCKS, len(steps)) // len(steps)
-        shift = np.zeros((len(steps), len(state)))
-        best = -1e3, shift[0], 0.0  # If every path is lost, the linear control is all that there is.
-        for _ in range(_ROUNDS):
+        rng = np.random.default_rng([self._seed, int(np.float64(steps[0].first).view(np.uint64))])
+
+        def draw(shift: Floats) -> tuple[Floats, Floats]:
+            noise = np.tile(rng.standard_normal((len(steps), self._paths, len(state))), (1, 2, 1))
+            noise[0, self._paths :] *= -1
             log_weights = self._log_weights(state, goal, steps, noise + shift[:, None])
-            if log_weights.max() == -np.inf:
+            return noise, log_weights - np.einsum("spk,sk->p", noise, shift) - (shift**2).sum() / 2
+
+        shift = best = np.zeros((len(steps), len(state)))
+        most = 0.0
+        for _ in range(_ROUNDS):
+            noise, log_weights = draw(shift)
+            if (effective := _effective(log_weights)) > self._paths / 2:
                 break
-            log_weights -= np.einsum("spk,sk->p", noise, shift) + (shift**2).sum() / 2
-            weights = np.exp(log_weights - (top := log_weights.max()))
-            if _effective(weights) > best[2]:
-                first_noise = shift[0] + weights @ noise[0] / weights.sum()
-                best = top + np.log(weights.mean()), first_noise, _effective(weights)
-            if best[2] > self._paths / 2:
-                break
-            for _ in range(30):  # Flatten the weights until enough paths have a say in the shift.
-                if _effective(weights) >= np.isfinite(log_weights).sum() / 20:
-                    break
-                log_weights /= 2
-                weights = np.exp(log_weights - log_weights.max())
-            mean = weights @ noise / weights.sum()
-            shift = shift + np.array([mean[block == each].mean(0) for each in range(block[-1] + 1)])[block]
-        return best
+            if effective > most:
+                best, most = shift, effective
+            if effective:
+                shift = shift + _shift_towards(noise, log_weights)
+        else:  # The best round was partly luck, so keeping its paths would bias Z upwards.
+            shift = best
+            noise, log_weights = draw(shift)
+        if (top := log_weights.max()) == -np.inf:  # With every path lost, only the linear control is left.
+            return _LOG_ALL_LOST, np.zeros(len(state)), 0.0
+        weights = np.exp(log_weights - top)
+        first_noise = shift[0] + weights @ noise[0] / weights.sum()
+        return top + np.log(weights.mean()), first_noise, _effective(log_weights)
 
     def _log_weights(self, state: Floats, goal: Floats, steps: list[_Step], noise: Floats) -> Floats:
         agent = self._agent
@@ -145,7 +144,18 @@ class PathSampler:
         return log_weights - cost / agent.temperature
 
 
-def _effective(weights: Floats) -> float:
+def _shift_towards(noise: Floats, log_weights: Floats) -> Floats:
+    """The weighted mean noise in each block of steps, with weights flattened so that many paths count."""
+    while _effective(log_weights) < np.isfinite(log_weights).sum() / 20:
+        log_weights = log_weights / 2
+    weights = np.exp(log_weights - log_weights.max())
+    blocks = np.array_split(weights @ noise / weights.sum(), min(_BLOCKS, len(noise)))
+    return np.concatenate([np.broadcast_to(block.mean(0), block.shape) for block in blocks])
+
+
+def _effective(log_weights: Floats) -> float:
     """The effective sample size, in which twins count as one path."""
-    pairs = weights.reshape(2, -1).sum(0)
+    if (top := log_weights.max()) == -np.inf:
+        return 0.0
+    pairs = np.exp(log_weights - top).reshape(2, -1).sum(0)
     return float(pairs.sum() ** 2 / (pairs @ pairs))
