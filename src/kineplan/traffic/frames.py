@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from kineplan.traffic.basics import once_each
 from kineplan.traffic.day import Day
 from kineplan.traffic.formats.kept import kept_of
-from kineplan.traffic.scenario import Objects, Offsets
+from kineplan.traffic.scenario import Floats, Objects, Offsets
 from kineplan.traffic.scoring import leg_metres
 
 _BLOCK = 1 << 16
@@ -15,12 +16,18 @@ _MAIN_MODES = {"bike": 1, "ride": 3, "car": 4, "pt": 5}
 """A trip's main mode is its highest. Walking ranks lowest, and a mode that is not listed has rank 2."""
 
 
-def trips(day: Day) -> pd.DataFrame:
+@once_each
+def _metres(day: Day) -> Floats:
+    return leg_metres(day.scenario, day.plans)
+
+
+def trips(day: Day, rows: slice = slice(None)) -> pd.DataFrame:
     """A row for each planned trip. One that never began has no `dep_time`; one unfinished, no `trav_time`."""
     population, link_ids = day.scenario.population, day.scenario.network.link_ids
-    origin, destination = population.trips
-    person, metres = population.person[origin], leg_metres(day.scenario, day.plans)
-    ids, number = population.ids[person], np.arange(len(origin)) - np.searchsorted(person, person) + 1
+    origin, destination = (each[rows] for each in population.trips)
+    person, metres = population.person[origin], _metres(day)
+    own, first = (np.searchsorted(population.trips[0], act) for act in (origin, population.first[person]))
+    ids, number = population.ids[person], own - first + 1
     modes, kinds = np.array(population.modes, dtype=object), np.array(population.kinds, dtype=object)
     ranks = np.array([0 if mode.endswith("walk") else _MAIN_MODES.get(mode, 2) for mode in modes])
     main, longest = population.mode[origin], population.mode[origin]
@@ -39,7 +46,7 @@ def trips(day: Day) -> pd.DataFrame:
         "trip_number": number,
         "trip_id": [f"{name}_{n}" for name, n in zip(ids, number.tolist(), strict=True)],
         "dep_time": day.departure[origin],
-        "trav_time": day.trip_seconds,
+        "trav_time": day.trip_seconds[rows],
         "wait_time": np.zeros(len(origin)),
         "traveled_distance": by_mode.sum(axis=1),
         "euclidean_distance": np.hypot(x[destination] - x[origin], y[destination] - y[origin]),

@@ -41,7 +41,8 @@ class Params:
         return (params for name, params in self.sets if name == kind.lower())
 
     def reject(self, name: str, cause: str) -> None:
-        self.problems.fault(f"{xmlfile.place(self.path, self.values[name.lower()])}: {name} {cause}")
+        param = self.values[name.lower()]
+        self.problems.fault(f"{xmlfile.place(self.path, param)}: {param.get('name')} {cause}")
 
     def text(self, name: str, default: str = "") -> str:
         param = self.values.get(name.lower())

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from kineplan.outputs import StrPath
+from kineplan.progress import progress_bar
 from kineplan.traffic.day import Day
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.kept import kept_of
@@ -20,7 +21,8 @@ _DEPARTS, _ENTERS, _CROSSES, _ARRIVES, _STICKS, _PAYS = range(6)
 
 def write_events(day: Day, path: StrPath) -> None:
     """Write all that happened, in order of time, compressed if `path` ends in .gz or .zst."""
-    xmlfile.write_text(path, _Events(day).text(), day.scenario.inputs)
+    with progress_bar("Writing events", None, show=len(day.left) > 1_000_000):
+        xmlfile.write_text(path, _Events(day).text(), day.scenario.inputs)
 
 
 class _Events:

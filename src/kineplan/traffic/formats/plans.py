@@ -7,6 +7,7 @@ from math import isfinite
 import numpy as np
 
 from kineplan.outputs import StrPath
+from kineplan.progress import progress_bar
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.kept import STRING, Field, kept_of
 from kineplan.traffic.formats.xmlfile import clock, escape, escaped
@@ -29,8 +30,10 @@ def plans_xml(scenario: Scenario, plans: Plans, *, vehicles: bool = True) -> Ite
     head, children = writer.parts(writer.kept.header)
     yield xmlfile.DECLARATION + xmlfile.doctype("population", "population_v6")
     yield f"<population{head}>{children}\n"
-    for start in range(0, persons, _BLOCK):
-        yield "".join(writer.persons(start, min(start + _BLOCK, persons)))
+    with progress_bar("Writing plans", persons, show=persons > 50_000) as advance:
+        for start in range(0, persons, _BLOCK):
+            yield "".join(writer.persons(start, min(start + _BLOCK, persons)))
+            advance(_BLOCK)
     yield "</population>\n"
 
 

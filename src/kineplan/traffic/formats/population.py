@@ -15,6 +15,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from kineplan.errors import InputError
+from kineplan.progress import progress_bar
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.kept import FIRST_LAYOUTS, STRING, Field, Kept, Layout, pack
 from kineplan.traffic.formats.network import CRS, number_ids
@@ -59,8 +60,9 @@ def read_population(
     reader = _Reader(path, network, problems, group_key, groups)
     root, persons = xmlfile.stream(path, ["population", "plans"], ["person"])
     reader.routes_list_nodes = root.tag == "plans"
-    for person in persons:
-        reader.add_person(person)
+    with progress_bar(f"Reading {path.name}", None, show=path.stat().st_size > 2_000_000):
+        for person in persons:
+            reader.add_person(person)
     return reader.finish(root)
 
 
@@ -221,8 +223,9 @@ class _Reader:
             )
         kind, link, mode, routed = (each.copy() for each in np.asarray(self.codes).reshape(-1, 4).T)
         x, y, end, duration, time, metres = (each.copy() for each in np.asarray(self.reals).reshape(-1, 6).T)
+        del self.codes, self.reals
         header = pack(_fields(root, "desc"), self.layouts)
-        columns = {name: np.array(column, dtype=object) for name, column in self.kept.items()}
+        columns = {name: np.array(self.kept.pop(name), dtype=object) for name in list(self.kept)}
         kept = Kept(tuple(self.layouts), header, **columns, placed=~np.isnan(x))
         ids, first = np.array(self.ids, dtype=object), np.asarray(self.first)
         population = Population(

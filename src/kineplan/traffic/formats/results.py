@@ -1,11 +1,14 @@
 """Writing a day's results: tables as MATSim names and spells them, and links for a map."""
 
 import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kineplan.outputs import StrPath, output_folder, write_table
+from kineplan.progress import progress_bar
 from kineplan.traffic.day import Day
 from kineplan.traffic.formats.crs import for_maps
 from kineplan.traffic.formats.network import in_degrees
@@ -15,13 +18,24 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TRIPS, PERSONS = "output_trips.csv.gz", "output_persons.csv.gz"
+_BLOCK = 50_000
 
 
 def write_tables(day: Day, folder: StrPath) -> None:
     """Write output_trips.csv.gz and output_persons.csv.gz. An unfinished trip has an empty `trav_time`."""
     from kineplan.traffic import frames
 
-    trips = frames.trips(day)
+    with (
+        output_folder(folder, inputs=day.scenario.inputs) as scratch,
+        progress_bar("Writing tables", None, show=len(day.score) > 50_000),
+    ):
+        blocks = range(0, len(day.trip_seconds) or 1, _BLOCK)
+        trips = (_as_matsim(frames.trips(day, slice(start, start + _BLOCK))) for start in blocks)
+        write_text(scratch / TRIPS, _csv(trips, scratch / "block.csv"))
+        write_table(frames.persons(day), scratch / PERSONS, separator=";")
+
+
+def _as_matsim(trips: "pd.DataFrame") -> "pd.DataFrame":
     for name in ("dep_time", "trav_time", "wait_time"):
         seconds, which = np.unique(trips[name], return_inverse=True)
         trips[name] = np.array([clock(s) if s >= 0 else "" for s in seconds.tolist()], dtype=object)[which]
@@ -30,9 +44,16 @@ def write_tables(day: Day, folder: StrPath) -> None:
     for name in ("start_facility_id", "end_facility_id"):
         trips[name] = trips[name].fillna("null")
     trips["first_pt_boarding_stop"] = trips["last_pt_egress_stop"] = np.nan
-    with output_folder(folder, inputs=day.scenario.inputs) as scratch:
-        write_table(trips, scratch / TRIPS, separator=";")
-        write_table(frames.persons(day), scratch / PERSONS, separator=";")
+    return trips
+
+
+def _csv(blocks: Iterable["pd.DataFrame"], scratch: Path) -> Iterator[str]:
+    """The text of one table from blocks of its rows, so that a large one is never in memory at once."""
+    for number, block in enumerate(blocks):
+        write_table(block, scratch, separator=";")
+        text = scratch.read_bytes().decode()
+        yield text.partition("\n")[2] if number else text
+    scratch.unlink()
 
 
 def write_geojson(day: Day, path: StrPath, table: "pd.DataFrame | None" = None) -> None:

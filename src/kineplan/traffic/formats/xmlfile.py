@@ -1,7 +1,7 @@
 """XML in and out, as MATSim spells it. Reading is streamed, fetches nothing and expands no entity."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from functools import lru_cache
 from math import isnan, nan
 from pathlib import Path
@@ -175,5 +175,8 @@ def write_text(path: StrPath, pieces: Iterable[str], inputs: Iterable[StrPath] =
         output_folder(path.parent, inputs=inputs) as scratch,
         xopen(scratch / path.name, "wb", threads=0) as file,
     ):
-        for piece in pieces:
-            file.write(piece.encode())
+        try:
+            file.writelines(map(str.encode, pieces))
+        finally:
+            if isinstance(pieces, Generator):  # It may be showing a progress bar.
+                pieces.close()
