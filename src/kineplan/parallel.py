@@ -29,6 +29,11 @@ def thread_count(threads: int | None = None) -> int:
     return threads
 
 
+def thread_pool(threads: int | None = None) -> AbstractContextManager[Executor | None]:
+    """Threads for many calls of `run_tasks`, or None where there is to be only one."""
+    return ThreadPoolExecutor(thread_count(threads)) if thread_count(threads) > 1 else nullcontext()
+
+
 def run_tasks(
     function: Callable[[Shared, Task], Result],
     shared: Shared,

@@ -8,11 +8,13 @@ import sys
 import typer
 
 from kineplan import KineplanError, __version__
-from kineplan.cli import kinetics, scenarios, swarm
+from kineplan.cli import kinetics, scenarios, swarm, traffic
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
+app.command()(traffic.plan)
+app.command()(traffic.simulate)
 app.command()(scenarios.check)
 app.command()(scenarios.export)
 app.command("import")(scenarios.import_tables)

@@ -77,19 +77,19 @@ def check(scenario: Name = "synthtown", plans: PlansFile = None, seed: Seed = 0)
     """List all that is wrong with a scenario, and what is not modelled."""
     from kineplan import traffic
 
-    _describe(traffic.load(scenario, plans=plans))
+    describe(traffic.load(scenario, plans=plans))
     print("No faults found.")
 
 
 def _write(scenario: "Scenario", out: Path) -> None:
     from kineplan.traffic.formats import write_scenario
 
-    _describe(scenario)
+    describe(scenario)
     write_scenario(scenario, out)
     print(f"Wrote {out / 'config.xml'} and the files that it names.")
 
 
-def _describe(scenario: "Scenario") -> None:
+def describe(scenario: "Scenario") -> None:
     from kineplan.traffic.scenario import CAR
 
     population, settings = scenario.population, scenario.settings

@@ -91,7 +91,9 @@ def _numbered(count: int) -> Objects:
     return np.arange(1, count + 1).astype(str).astype(object)
 
 
-def road_network(places: object, tail: object, head: object, **values: float | Floats | list[float]) -> Network:
+def road_network(
+    places: object, tail: object, head: object, **values: float | Floats | list[float]
+) -> Network:
     """One-lane car links between numbered places, with a `length`, `freespeed` and `capacity`. Ids count from 1."""
     x, y = np.array(places, float).T.copy()
     from_node, to_node = np.array(tail, np.int32), np.array(head, np.int32)

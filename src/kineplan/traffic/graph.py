@@ -13,6 +13,8 @@ from kineplan.traffic.basics import Records, once_each
 from kineplan.traffic.scenario import Floats, Indices, Network
 
 LANDMARKS = 16
+TICKS = 1024
+"""Parts of a second in which the router compares routes."""
 FAR = 1e6
 """Seconds that stand for "out of reach" in the landmark tables."""
 ARC = np.dtype([("head", "i4"), ("link", "i4"), ("seconds", "f4"), ("metres", "f4")])
@@ -26,8 +28,8 @@ class Graph(NamedTuple):
     """The vertex at the end of each link, for a car that starts on it."""
     before: Indices
     """The node at the start of each link."""
-    potential: NDArray[np.float32]
-    """By vertex, the time from each landmark and minus the time to it. Differences bound travel times."""
+    potential: Indices
+    """By vertex, the ticks from each landmark and minus those to it. Differences bound travel times."""
 
 
 @once_each
@@ -52,7 +54,10 @@ def _exact_graph(network: Network) -> Graph:
     after, node, extra = _remember_turns(network, link)
     tail = np.concatenate([network.from_node[link], extra[:, 0]])
     arcs = np.zeros(len(tail), ARC)
-    arcs["link"], arcs["head"] = np.concatenate([link, extra[:, 1]]), np.concatenate([after[link], extra[:, 2]])
+    arcs["link"], arcs["head"] = (
+        np.concatenate([link, extra[:, 1]]),
+        np.concatenate([after[link], extra[:, 2]]),
+    )
     arcs["seconds"], arcs["metres"] = seconds[arcs["link"]], network.length[arcs["link"]]
     first = np.searchsorted(tail, np.arange(len(node) + 1)).astype(np.int32)
     return Graph(first, arcs, after, network.from_node.astype(np.int32), potential[node])
@@ -72,11 +77,13 @@ def _remember_turns(network: Network, links: NDArray[np.int64]) -> tuple[Indices
         for link in links[leaving[at] : leaving[at + 1]].tolist():
             endings = [(*beginning[cut:], link) for cut in range(len(beginning) + 1)]
             if banned.isdisjoint(endings):
-                arcs.append((tail, link, next((vertex[e] for e in endings if e in vertex), network.to_node[link])))
+                arcs.append(
+                    (tail, link, next((vertex[e] for e in endings if e in vertex), network.to_node[link]))
+                )
     return after, np.array(node, np.int32), np.array(arcs, np.int32).reshape(-1, 3)
 
 
-def _potentials(network: Network, links: NDArray[np.int64], seconds: Floats) -> NDArray[np.float32]:
+def _potentials(network: Network, links: NDArray[np.int64], seconds: Floats) -> Indices:
     """Choose landmarks far from each other in the largest connected part, and measure from and to them."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components, dijkstra
@@ -89,9 +96,11 @@ def _potentials(network: Network, links: NDArray[np.int64], seconds: Floats) -> 
     backward = forward.T.tocsr()
     _, component = connected_components(forward, connection="strong")
     remoteness = np.where(component == np.bincount(component).argmax(), np.inf, -1.0)
-    potential = np.empty((nodes, 2 * LANDMARKS), np.float32)
+    potential = np.empty((nodes, 2 * LANDMARKS), np.int32)
     for landmark in range(LANDMARKS):
-        there, back = (np.minimum(dijkstra(way, indices=remoteness.argmax()), FAR) for way in (forward, backward))
-        potential[:, landmark], potential[:, LANDMARKS + landmark] = there, -back
+        there, back = (
+            np.minimum(dijkstra(way, indices=remoteness.argmax()), FAR) for way in (forward, backward)
+        )
+        potential[:, landmark], potential[:, LANDMARKS + landmark] = TICKS * there, -TICKS * back
         remoteness = np.minimum(remoteness, there + back)
     return potential

@@ -14,22 +14,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline, lean_kernel
+from kineplan.compiled import inline
 from kineplan.traffic.basics import Record, Records
-from kineplan.traffic.scenario import Indices, LinkWindows, Network
+from kineplan.traffic.scenario import Floats, Indices, LinkWindows, Network
 from kineplan.traffic.timetable import NEVER, Timetable, look_up, timetable
 
 AWAY = -1.0
 """The worth of a leg whose tokens are handed back."""
+PACE_STEP, PACE_STEPS = 256, 1024
 
 PAGE = np.dtype(
     [
         ("start", "i8"),  # The link's first position in `entries` and `index`.
         ("count", "i4"),
+        ("settled", "i4"),  # How many of them are in order and priced. The rest are newly appended.
         ("room", "i4"),
         ("headway", "f4"),
         ("drive", "f4"),
-        ("metres", "f4"),
+        ("stale", "?"),  # Whether the page must be settled before it can quote.
         ("varies", "?"),  # Whether the link has a timetable of capacity or tolls.
     ],
     align=True,
@@ -37,7 +39,7 @@ PAGE = np.dtype(
 ENTRY = np.dtype(
     [
         ("ready", "f4"),  # When the car reaches the link's end.
-        ("free", "f4"),  # When the token after its own is issued.
+        ("token", "f4"),  # When those ahead leave it a token.
         ("slope", "f4"),
         ("curve", "f4"),
         ("blocked", "f4"),
@@ -50,14 +52,14 @@ class Ledger(NamedTuple):
     pages: Records
     """One for each link."""
     entries: Records
+    """Each page ends with an entry that is never ready. Pages with no room share the one at position 0."""
     index: Indices
     """A page's hours are cut into as many slots as it has entries. This is each slot's first entry."""
     worth: NDArray[np.float32]
     """The score that each leg loses by a second of delay, or `AWAY`."""
-    opens: float
-    """The start of the first slot."""
-    per_second: float
-    """One over the length of all slots together."""
+    pace: Floats
+    """The share of the day's traffic before each `PACE_STEP`, which makes the slots about equally full."""
+    metres: Floats
     capacity_factors: Timetable
     tolls: Timetable
 
@@ -79,28 +81,50 @@ def empty_ledger(
 ) -> Ledger:
     pages = np.zeros(len(network.link_ids), PAGE)
     pages["headway"] = 3600 / np.clip(network.capacity * flow_factor, 1e-3, 1e9)
-    pages["drive"], pages["metres"] = network.drive_seconds, network.length
+    pages["drive"] = network.drive_seconds
     pages["varies"][np.concatenate([capacity_factors.link, tolls.link])] = True
     steps = timetable(capacity_factors, len(pages), np.multiply), timetable(tolls, len(pages), np.add)
-    return Ledger(pages, np.empty(0, ENTRY), np.empty(0, np.int32), np.empty(0, np.float32), 0.0, 0.0, *steps)
+    end = np.array([(np.inf, 0, 0, 0, 0, -1)], ENTRY)
+    return Ledger(
+        pages,
+        end,
+        np.zeros(1, np.int32),
+        np.empty(0, np.float32),
+        np.zeros(PACE_STEPS + 1),
+        network.length,
+        *steps,
+    )
 
 
 @inline
-def _slot(ledger: Ledger, count: int, time: float) -> int:
-    return max(0, min(count - 1, int((time - ledger.opens) * ledger.per_second * count)))
+def slot(ledger: Ledger, count: int, time: float) -> int:
+    """Which of `count` slots a time falls in."""
+    place = min(max(time, 0.0) * (1 / PACE_STEP), PACE_STEPS - 1.0)
+    step = np.uint64(place)
+    share = ledger.pace[step] + (ledger.pace[step + np.uint64(1)] - ledger.pace[step]) * (place - step)
+    return np.uint64(share * count)  # type: ignore[return-value]
 
 
 @inline
-def _behind(ledger: Ledger, page: Record, time: float) -> int:
-    """The position of the first passage that is ready after `time`."""
-    at, stop = page.start + ledger.index[page.start + _slot(ledger, page.count, time)], page.start + page.count
-    while at < stop and ledger.entries[at].ready <= time:
-        at += 1
-    return at
+def near(ledger: Ledger, page: Record, time: float) -> int:
+    """The position of the first passage that is ready after `time`, or one a little before it."""
+    start = np.uint64(page.start)
+    return start + np.uint64(ledger.index[start + slot(ledger, page.count, time)])  # type: ignore[return-value]
 
 
 @inline
-def _token(ledger: Ledger, link: int, time: float) -> tuple[float, float]:
+def _behind(ledger: Ledger, at: int, time: float) -> Record:
+    """From `at` on, the first passage that is ready after `time`."""
+    at = np.uint64(at)  # type: ignore[assignment]
+    for _ in range(2):  # Steps without a branch, which would be mispredicted.
+        at += np.uint64(ledger.entries[at].ready <= time)
+    while ledger.entries[at].ready <= time:
+        at += np.uint64(1)
+    return ledger.entries[at]
+
+
+@inline
+def next_token(ledger: Ledger, link: int, time: float) -> tuple[float, float]:
     """When a car at the head of the queue at `time` gets its token, and the wait for the next one."""
     headway = float(ledger.pages[link].headway)
     if not ledger.pages[link].varies:
@@ -117,31 +141,27 @@ def _token(ledger: Ledger, link: int, time: float) -> tuple[float, float]:
 @inline
 def quote(ledger: Ledger, link: int, ready: float) -> Quote:
     """What it costs to leave `link` for a car that reaches its end at `ready`."""
-    page = ledger.pages[link]
-    if page.count == 0:
-        return Quote(_token(ledger, link, ready)[0], 0.0, -1)
-    at = _behind(ledger, page, ready)
-    free, blocked = 0.0, 0.0
-    if at > page.start:
-        ahead = ledger.entries[at - 1]
-        free, blocked = ahead.free, ahead.blocked if ahead.free > ready else 0.0
-    leave, headway = _token(ledger, link, max(ready, free))
-    if at == page.start + page.count:
-        return Quote(np.floor(leave), 0.0, -1)
-    behind = ledger.entries[at]
-    push = max(0.0, min(headway + blocked, leave + headway + blocked - max(behind.ready, free)))
-    return Quote(np.floor(leave), push * (behind.slope + behind.curve * min(push, headway)), np.int64(behind.leg))
+    return quote_from(ledger, link, near(ledger, ledger.pages[link], ready), ready)
+
+
+@inline
+def quote_from(ledger: Ledger, link: int, at: int, ready: float) -> Quote:
+    """`quote`, given the result of `near`."""
+    behind = _behind(ledger, at, ready)
+    leave, headway = next_token(ledger, link, max(ready, behind.token))
+    held = headway + behind.blocked
+    push = max(0.0, min(held, leave + held - max(behind.ready, behind.token)))
+    return Quote(
+        np.floor(leave), push * (behind.slope + behind.curve * min(push, headway)), np.int64(behind.leg)
+    )
 
 
 @inline
 def arrival(ledger: Ledger, link: int, ready: float) -> float:
     """When a car whose trip ends on `link` arrives. It needs no token, but cannot overtake."""
     page = ledger.pages[link]
-    at = _behind(ledger, page, ready) if page.count else page.start
-    if at == page.start:
-        return ready
-    ahead = ledger.entries[at - 1]
-    return max(ready, np.floor(ahead.free - ahead.blocked - page.headway))
+    behind = _behind(ledger, near(ledger, page, ready), ready)
+    return max(ready, np.floor(behind.token - behind.blocked - page.headway))
 
 
 @inline
@@ -155,73 +175,5 @@ def added_harm(offer: Quote, follower: int, paid: float) -> tuple[float, float]:
 
     A follower who is held up once is not held up again by the same car on the next link that they share.
     """
-    if offer.follower == follower:
-        return max(0.0, offer.harm - paid), max(paid, offer.harm)
-    return max(0.0, offer.harm - paid), offer.harm
-
-
-@lean_kernel
-def settle(ledger: Ledger, first_link: int, stop_link: int, scratch: Records) -> None:
-    """Bring pages up to date: drop the legs that are `AWAY`, sort in what was appended, queue and price."""
-    for link in range(first_link, stop_link):
-        page = ledger.pages[link]
-        if page.count:
-            _sort(ledger, page, scratch)
-            _queue(ledger, link, scratch)
-            _price(ledger, page)
-
-
-@inline
-def _sort(ledger: Ledger, page: Record, scratch: Records) -> None:
-    """Copy the page's live entries into `scratch` in order, by a counting sort that leaves the index."""
-    entries = ledger.entries[page.start : page.start + page.count]
-    live = 0
-    for entry in entries:
-        entry.slope = ledger.worth[entry.leg]
-        live += entry.slope != AWAY
-    index = ledger.index[page.start : page.start + live]
-    index[:] = 0
-    for entry in entries:
-        if entry.slope != AWAY:
-            index[_slot(ledger, live, entry.ready)] += 1
-    for slot in range(1, live):
-        index[slot] += index[slot - 1]
-    for at in range(page.count - 1, -1, -1):
-        if entries[at].slope != AWAY:
-            slot = _slot(ledger, live, entries[at].ready)
-            index[slot] -= 1
-            scratch[index[slot]] = entries[at]
-    page.count = live
-
-
-@inline
-def _queue(ledger: Ledger, link: int, scratch: Records) -> None:
-    """Finish the sort on the way back into the page, then hand out the tokens in order."""
-    page = ledger.pages[link]
-    entries = ledger.entries[page.start : page.start + page.count]
-    for done in range(page.count):
-        at = done
-        while at > 0 and entries[at - 1].ready > scratch[done].ready:
-            entries[at] = entries[at - 1]
-            at -= 1
-        entries[at] = scratch[done]
-    free = 0.0
-    for entry in entries:
-        leave, headway = _token(ledger, link, max(entry.ready, free))
-        free = leave + headway + entry.blocked
-        entry.free = free
-
-
-@inline
-def _price(ledger: Ledger, page: Record) -> None:
-    """Pass the harm back from the last passage to the first. Each `slope` comes in as the leg's worth."""
-    headway, per_square = page.headway, 1 / page.headway**2
-    slope, curve, ready = np.float32(0), np.float32(0), np.float32(0)
-    for at in range(page.start + page.count - 1, page.start - 1, -1):
-        entry = ledger.entries[at]
-        slack = max(np.float32(0), ready - entry.free)
-        passed_on = max(np.float32(0), headway - slack)
-        standing = slope if slack == 0 else np.float32(0)
-        curve = (passed_on * (slope + curve * passed_on) - standing * headway) * per_square
-        slope, ready = entry.slope + standing, entry.ready
-        entry.slope, entry.curve = slope, curve
+    paid *= offer.follower == follower
+    return max(0.0, offer.harm - paid), max(paid, offer.harm)

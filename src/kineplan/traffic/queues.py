@@ -255,7 +255,9 @@ def _join_rivals(state: State, number: int, now: int) -> None:
         return
     for each in (np.int64(number), np.int64(link.rival)):
         if state.links[each].lot < 0:
-            state.links[each].lot = -np.log(uniform(state.clock[0].seed, now, each)) / state.links[each].full_rate
+            state.links[each].lot = (
+                -np.log(uniform(state.clock[0].seed, now, each)) / state.links[each].full_rate
+            )
     before = NOBODY
     while link.rival != NOBODY and state.links[link.rival].lot < link.lot:
         passed = link.rival

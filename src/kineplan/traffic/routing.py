@@ -7,7 +7,7 @@ import numpy as np
 from kineplan.compiled import inline, lean_kernel, part
 from kineplan.parallel import run_tasks
 from kineplan.traffic.basics import Heap, Records, pop, push
-from kineplan.traffic.graph import FAR, LANDMARKS, Graph, road_graph, with_seconds
+from kineplan.traffic.graph import FAR, TICKS, Graph, road_graph, with_seconds
 from kineplan.traffic.ledger import Ledger, added_harm, arrival, empty_ledger, quote, toll
 from kineplan.traffic.scenario import Floats, Indices, Network, Offsets
 
@@ -23,7 +23,6 @@ LABEL = np.dtype(
         ("search", "i8"),  # The number of the search that wrote this label; minus it once the label is final.
     ]
 )
-KEYS_PER_SECOND = 1024
 PAIRS_PER_TASK = 2048
 
 
@@ -35,6 +34,8 @@ class Taste(NamedTuple):
     metre: float = 0.0
     greed: float = 1.0
     """A factor on the lower bounds. Above 1 the search is faster, and its route at most that much dearer."""
+    patience: float = np.inf
+    """How many vertices to visit before giving up."""
 
 
 class Search(NamedTuple):
@@ -55,15 +56,19 @@ class Routes(NamedTuple):
 
 def new_search(graph: Graph) -> Search:
     vertices = len(graph.first)
-    return Search(np.zeros(vertices, LABEL), np.zeros(len(graph.arcs) + 3, np.int64), np.empty(vertices + 1, "i4"))
+    return Search(
+        np.zeros(vertices, LABEL), np.zeros(len(graph.arcs) + 3, np.int64), np.empty(vertices + 1, "i4")
+    )
 
 
 @inline
-def _lower_bound(graph: Graph, vertex: int, target: int) -> float:
-    bound = 0
-    for landmark in range(2 * LANDMARKS):
-        bound = max(bound, np.int32(graph.potential[target, landmark] - graph.potential[vertex, landmark]))
-    return float(bound)
+def lower_bound(graph: Graph, vertex: int, target: int) -> float:
+    bound, there, here = np.int32(0), graph.potential[target], graph.potential[vertex]
+    for landmark in range(
+        len(here)
+    ):  # A length that the compiler cannot see makes it use vector instructions.
+        bound = max(bound, np.int32(there[landmark] - here[landmark]))
+    return bound / TICKS
 
 
 @part
@@ -79,16 +84,16 @@ def find_route(
     labels[goal].search, labels[goal].cost, labels[goal].remaining = number, np.inf, 0
     here = labels[start]
     here.search, here.cost, here.time, here.paid, here.follower = number, 0, time, 0, -1
-    heap[0] = 0
+    heap[0] = visited = 0
     push(heap, 0, start)
-    while heap[0]:
+    while heap[0] and visited < taste.patience:
         vertex = pop(heap)
         if vertex == goal:
             return _trace_back(search, start, origin)
         here = labels[vertex]
         if here.search != number:
             continue
-        here.search = -number
+        here.search, visited = -number, visited + 1
         for arc in graph.arcs[graph.first[vertex] : graph.first[vertex + 1]]:
             head = goal if arc.link == destination else arc.head
             there = labels[head]
@@ -96,7 +101,7 @@ def find_route(
                 continue
             if there.search != number:
                 there.search, there.cost = number, np.inf
-                there.remaining = taste.greed * _lower_bound(graph, head, target)
+                there.remaining = taste.greed * lower_bound(graph, head, target)
             cost = here.cost + arc.seconds + taste.metre * arc.metres
             if cost >= there.cost or there.remaining > FAR / 2:
                 continue
@@ -111,7 +116,7 @@ def find_route(
             if cost < there.cost:
                 there.cost, there.time, there.paid, there.follower = cost, leave + 1, paid, follower
                 there.parent, there.link = vertex, arc.link
-                push(heap, int(min(cost + there.remaining, 1e8) * KEYS_PER_SECOND), head)
+                push(heap, int(min(cost + there.remaining, 1e8) * TICKS), head)
     return len(search.route)
 
 
@@ -134,7 +139,9 @@ def _route_pairs(graph: Graph, ledger: Ledger, search: Search, pairs: Indices, f
             route, found.seconds[pair] = search.route[:1], 0
             route[0] = origin
         else:
-            begins = find_route(graph, ledger, search, Taste(0.0, 0.0, 0.0, 1.0), origin, destination, 0.0)
+            begins = find_route(
+                graph, ledger, search, Taste(0.0, 0.0, 0.0, 1.0, np.inf), origin, destination, 0.0
+            )
             route, found.seconds[pair] = search.route[begins:], search.labels[-1].cost
         if at + len(route) > len(found.links):
             return pair
@@ -150,7 +157,9 @@ def _route_task(roads: tuple[Graph, Ledger], pairs: Indices) -> list[Routes]:
         room = len(search.route) + 64 * len(pairs)
         found = Routes(np.zeros(len(pairs) + 1, np.int64), np.empty(room, np.int32), np.empty(len(pairs)))
         done = _route_pairs(*roads, search, pairs, found)
-        parts.append(Routes(found.first[: done + 1], found.links[: found.first[done]].copy(), found.seconds[:done]))
+        parts.append(
+            Routes(found.first[: done + 1], found.links[: found.first[done]].copy(), found.seconds[:done])
+        )
         pairs = pairs[done:]
     return parts
 

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, lean_kernel
+from kineplan.compiled import inline, lean_kernel, part
 from kineplan.traffic.basics import Record, Records, once_each
 from kineplan.traffic.scenario import (
-    CAR,
     ActivityScoring,
     Floats,
     Indices,
@@ -59,7 +58,9 @@ class Times(NamedTuple):
 def scoring_rules(scenario: Scenario) -> Rules:
     people, groups = scenario.population, scenario.scoring
     activities = [[_activity_row(group, kind) for kind in people.kinds] for group in groups]
-    modes = [[_mode_row(group, group.modes.get(mode, ModeScoring())) for mode in people.modes] for group in groups]
+    modes = [
+        [_mode_row(group, group.modes.get(mode, ModeScoring())) for mode in people.modes] for group in groups
+    ]
     return Rules(
         *(people.first, people.group, people.kind, people.mode, people.leg_seconds, people.leg_metres),
         np.array(activities, ACTIVITY),
@@ -89,7 +90,7 @@ def _stuck_score(scoring: Scoring) -> float:
     return 24 * min(scoring.late_arrival, scoring.early_departure, worst - scoring.performing)
 
 
-@inline
+@part
 def stay_score(rule: Record, arrival: float, departure: float) -> float:
     """The score of an activity."""
     if not rule.scored:
@@ -107,7 +108,9 @@ def stay_score(rule: Record, arrival: float, departure: float) -> float:
         score = rule.scale * (ratio - 1)
     score += rule.waiting * (max(0.0, start - arrival) + max(0.0, departure - end))
     score += rule.late * max(0.0, start - rule.latest_start)
-    return score + rule.early * (max(0.0, rule.earliest_end - end) + max(0.0, rule.minimal_duration - duration))
+    return score + rule.early * (
+        max(0.0, rule.earliest_end - end) + max(0.0, rule.minimal_duration - duration)
+    )
 
 
 @inline
@@ -159,10 +162,10 @@ def _score_all(rules: Rules, times: Times, metres: Floats, score: Floats) -> Non
 
 
 @lean_kernel
-def _measure_routes(plans: Plans, length: Floats, metres: Floats) -> None:
-    for leg in range(len(metres)):
+def _sum_routes(plans: Plans, by_link: Floats, sums: Floats) -> None:
+    for leg in range(len(sums)):
         for at in range(plans.route_first[leg] + 1, plans.route_first[leg + 1]):
-            metres[leg] += length[plans.route_links[at]]
+            sums[leg] += by_link[plans.route_links[at]]
 
 
 @lean_kernel
@@ -173,11 +176,16 @@ def _charge(plans: Plans, left: Indices, tolls: Timetable, paid: Floats) -> None
                 paid[leg] += look_up(tolls, plans.route_links[at], left[at - 1])[0]
 
 
+def along_routes(plans: Plans, by_link: Floats) -> Floats:
+    """For each leg, the sum of a value over the links that it drives: all of its route but the first."""
+    sums = np.zeros(len(plans.end_time))
+    _sum_routes(plans, by_link, sums)
+    return sums
+
+
 def leg_metres(scenario: Scenario, plans: Plans) -> Floats:
-    """Each leg's distance. A car's omits its first link and includes its last."""
-    metres = np.where(scenario.population.mode == CAR, 0.0, scenario.population.leg_metres)
-    _measure_routes(plans, scenario.network.length, metres)
-    return metres
+    """Each leg's distance."""
+    return along_routes(plans, scenario.network.length) + scenario.population.leg_metres
 
 
 def tolls_paid(scenario: Scenario, plans: Plans, left: Indices) -> Floats:

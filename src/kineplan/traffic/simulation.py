@@ -3,16 +3,32 @@
 import numpy as np
 
 from kineplan.errors import InputError
+from kineplan.outputs import StrPath
 from kineplan.traffic import queues
 from kineplan.traffic.basics import ITEM_BITS, once_each
 from kineplan.traffic.day import Day
 from kineplan.traffic.queues import ENDS, LANDS, NOBODY
 from kineplan.traffic.scenario import CAR, NO_LEG, Floats, Indices, Offsets, Plans, Population, Scenario
 from kineplan.traffic.scoring import Times, score_persons, scoring_rules, tolls_paid
+from kineplan.traffic.sources import load
 from kineplan.traffic.timetable import NEVER, timetable
 
 LONGEST_DAY = 100 * 86400
 """Where no end time is set, those still under way after this many seconds count as stuck."""
+
+
+def simulate(
+    scenario: Scenario | StrPath = "synthtown",
+    plans: Plans | None = None,
+    *,
+    jitter: float = 0,
+    seed: int = 0,
+) -> Day:
+    """Run one day of a scenario, or of what `load` takes, with its own plans or with `plans`.
+
+    `jitter` is the standard deviation, in minutes, of Gaussian noise on every activity's end.
+    """
+    return Simulation(load(scenario), plans, seed=seed, jitter=jitter).finish()
 
 
 class Simulation:
@@ -25,7 +41,9 @@ class Simulation:
         self.plans = scenario.plans if plans is None else plans
         people, random = scenario.population, np.random.default_rng(seed)
         merge_seed = random.integers(2**62)
-        self._noise = np.rint(random.normal(0, 60 * jitter, len(people.kind))) * ~people.stage if jitter else 0.0
+        self._noise = (
+            np.rint(random.normal(0, 60 * jitter, len(people.kind))) * ~people.stage if jitter else 0.0
+        )
         self._state = _morning(scenario, deadlines(scenario, self.plans, self._noise), merge_seed)
         self._fill_diary()
 
@@ -63,7 +81,9 @@ class Simulation:
         agents["at"][driving] += plans.route_first[act] - old.route_first[act]
         agents["stop"][driving] = plans.route_first[act + 1]
         self.plans = plans
-        self._state = state._replace(plans=deadlines(self.scenario, plans, self._noise), left=left, blocked=blocked)
+        self._state = state._replace(
+            plans=deadlines(self.scenario, plans, self._noise), left=left, blocked=blocked
+        )
         self._fill_diary()
 
     def finish(self) -> Day:
@@ -76,7 +96,16 @@ class Simulation:
         rules, paid = scoring_rules(scenario), tolls_paid(scenario, self.plans, state.left)
         score = score_persons(scenario, self.plans, Times(state.arrival, state.departure), ~np.isnan(stuck))
         return Day(
-            *(scenario, self.plans, self.seed, state.arrival, state.departure, state.left, state.blocked, stuck),
+            *(
+                scenario,
+                self.plans,
+                self.seed,
+                state.arrival,
+                state.departure,
+                state.left,
+                state.blocked,
+                stuck,
+            ),
             score=score - paid * rules.money[rules.group],
             tolls_paid=paid,
             forced_moves=int(state.clock["forced_moves"][0]),
@@ -88,7 +117,9 @@ class Simulation:
         agents = state.agents[np.diff(people.first) > 0]
         act = agents["act"]
         staying = np.isnan(state.departure[act])
-        ends = np.minimum(state.plans.end_time[act], np.nan_to_num(state.arrival[act]) + state.plans.duration[act])
+        ends = np.minimum(
+            state.plans.end_time[act], np.nan_to_num(state.arrival[act]) + state.plans.duration[act]
+        )
         time = np.where(staying, ends, state.departure[act] + state.leg_seconds[act])
         due = (time < np.inf) & (staying | (state.mode[act] != CAR))
         second = np.ceil(np.clip(time[due], 0, NEVER)).astype(np.int64)

@@ -1,0 +1,124 @@
+"""The commands that run a city's day: plan and simulate."""
+
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from kineplan.cli.options import OUT, Out, Seed, Threads
+from kineplan.cli.scenarios import Name, PlansFile, describe
+
+if TYPE_CHECKING:
+    from kineplan.traffic import Day, Scenario
+    from kineplan.traffic.results import Result
+
+CHECKPOINT = "checkpoint.npz"
+
+
+class Objective(StrEnum):
+    system = "system"
+    user = "user"
+
+
+Epochs = Annotated[int, typer.Option(min=1, help="Simulated days.")]
+MaxShift = Annotated[
+    float | None,
+    typer.Option(min=0, metavar="MINUTES", help="The most that a departure moves; 0: routes only."),
+]
+Goal = Annotated[Objective, typer.Option(help="The greatest total score, or what selfish drivers would do.")]
+Compliance = Annotated[
+    float, typer.Option(min=0, max=1, metavar="SHARE", help="The share who follow the plan.")
+]
+Events = Annotated[bool, typer.Option("--events", help="Also write output_events.xml.gz.")]
+GeoJson = Annotated[
+    bool, typer.Option("--geojson", help="Also write the links' results as output_links.geojson.")
+]
+
+
+def plan(
+    scenario: Name = "synthtown",
+    plans: PlansFile = None,
+    epochs: Epochs = 20,
+    objective: Goal = Objective.system,
+    max_shift: MaxShift = None,
+    compliance: Compliance = 1.0,
+    events: Events = False,
+    geojson: GeoJson = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")] = False,
+    out: Out = OUT,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Give every traveller a better route and departure time."""
+    from kineplan import traffic
+    from kineplan.traffic.planning.result import PLANS_FILE
+
+    city, interrupted = prepare(scenario, out, [PLANS_FILE], plans=plans), False
+    try:
+        result = traffic.plan(
+            city,
+            epochs=epochs,
+            objective=objective.value,
+            max_shift=max_shift,
+            compliance=compliance,
+            seed=seed,
+            threads=threads,
+            checkpoint=out / CHECKPOINT,
+            resume=resume,
+        )
+    except traffic.Interrupted as stop:
+        result, interrupted = stop.result, True
+    deliver(result, out, *_on_request(result.after, events, geojson))
+    if interrupted:
+        print("Interrupted: these are the best plans so far. Add --resume to go on.", file=sys.stderr)
+        raise typer.Exit(130)
+    (out / CHECKPOINT).unlink(missing_ok=True)
+
+
+def simulate(
+    scenario: Name = "synthtown",
+    plans: PlansFile = None,
+    jitter: Annotated[
+        float, typer.Option(min=0, metavar="MINUTES", help="Gaussian noise on every activity's end (s.d.).")
+    ] = 0,
+    events: Events = False,
+    geojson: GeoJson = False,
+    out: Out = OUT,
+    seed: Seed = 0,
+) -> None:
+    """Run one day as given."""
+    from kineplan import traffic
+
+    day = traffic.simulate(prepare(scenario, out, [], plans=plans), jitter=jitter, seed=seed)
+    deliver(day, out, *_on_request(day, events, geojson))
+
+
+def prepare(name: str, out: Path, outputs: list[str], *, plans: Path | None = None) -> "Scenario":
+    """Load and describe a scenario, and learn before the run whether `outputs` can be written."""
+    from kineplan import traffic
+    from kineplan.outputs import refuse_overwrite
+
+    scenario = traffic.load(name, plans=plans)
+    refuse_overwrite(out, outputs, scenario.inputs)
+    out.mkdir(parents=True, exist_ok=True)
+    describe(scenario)
+    return scenario
+
+
+def deliver(result: "Result", out: Path, *extras: Callable[[Any, Path], object]) -> None:
+    """Print a result and write it."""
+    print(f"\n{result}\n", flush=True)
+    result.write(out, *extras)
+    print(f"Results are in {out}")
+
+
+def _on_request(day: "Day", events: bool, geojson: bool) -> list[Callable[[Any, Path], object]]:
+    from kineplan.traffic import formats
+
+    return [
+        *[lambda _, folder: formats.write_events(day, folder / "output_events.xml.gz")] * events,
+        *[lambda _, folder: formats.write_geojson(day, folder / "output_links.geojson")] * geojson,
+    ]

@@ -1,0 +1,130 @@
+"""The E-step's kernel: each person of a batch draws a new day against the frozen ledger."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kineplan.compiled import inline, lean_kernel, part
+from kineplan.traffic.basics import Records
+from kineplan.traffic.ledger import Ledger, arrival, quote
+from kineplan.traffic.planning.departures import Table, draw_departures
+from kineplan.traffic.planning.world import Terms, World, departure_after, drive, worth
+from kineplan.traffic.routing import Search, Taste, find_route, lower_bound
+from kineplan.traffic.scenario import CAR, Floats, Indices
+
+BOOKING = np.dtype([("leg", "i4"), ("link", "i4"), ("ready", "f4")])
+"""A passage that a draw has chosen. Those of one leg follow each other along its route."""
+PUNCTUAL = np.zeros(1)
+SEXTILES = np.array([-1.38, -0.67, -0.21, 0.21, 0.67, 1.38])
+"""The middles of six equally likely ranges of a standard normal."""
+
+
+class Desk(NamedTuple):
+    """One thread's working memory."""
+
+    search: Search
+    table: Table
+    bookings: Records
+
+
+@lean_kernel
+def draw_days(
+    world: World, terms: Terms, desk: Desk, persons: Indices, worths: NDArray[np.float32]
+) -> tuple[int, int]:
+    """Draw until the bookings might overflow. Return how many persons are done, and how many bookings made."""
+    booked = 0
+    for done in range(len(persons)):
+        person = np.int64(persons[done])
+        first, last = world.rules.first[person], world.freedom.last[person]
+        if booked + (last - first) * len(desk.search.route) > len(desk.bookings):
+            return done, booked
+        if first < last and terms.reach:
+            draw_departures(world, terms, desk.table, person)
+        booked = _draw_routes(world, terms, desk, person, booked)
+        for leg in range(first, last):
+            worths[leg] = worth(world, person, leg)
+    return len(persons), booked
+
+
+@inline
+def _draw_routes(world: World, terms: Terms, desk: Desk, person: int, booked: int) -> int:
+    """Go through the day at the chosen times, taking a better route where there is one."""
+    plans, time = world.plans, 0.0
+    for leg in range(world.rules.first[person], world.freedom.last[person]):
+        time = world.times.departure[leg] = departure_after(plans, leg, time)
+        if world.rules.mode[leg] == CAR:
+            route = plans.route_links[plans.route_first[leg] : plans.route_first[leg + 1]]
+            if terms.greed and route[0] != route[-1]:
+                begins = _better_route(world, terms, desk, person, leg, route)
+                if begins < len(desk.search.route):
+                    route = desk.search.route[begins:]
+            time = _book(world.ledger, leg, route, time, desk.bookings[booked:])
+            booked += len(route)
+        time = world.times.arrival[leg + 1] = time + np.ceil(world.rules.leg_seconds[leg])
+    return booked
+
+
+@part
+def _better_route(world: World, terms: Terms, desk: Desk, person: int, leg: int, route: Indices) -> int:
+    """Search for a route that beats `route`, and return its start as `find_route` does."""
+    rules, none, time = world.rules, len(desk.search.route), world.times.departure[leg]
+    money, per_second = rules.money[rules.group[person]], worth(world, person, leg)
+    per_metre = rules.modes[rules.group[person], CAR].per_metre
+    origin, destination = np.int64(route[0]), np.int64(route[-1])
+    punctual = _loss(world, terms, desk, person, leg, route, PUNCTUAL)
+    least = lower_bound(world.graph, world.graph.after[origin], world.graph.before[destination])
+    at_stake = (punctual - terms.habit) / per_second - least - world.ledger.pages[destination].drive
+    if at_stake * terms.effort < len(route):
+        return none
+    by_metre = max(0.0, -per_metre) / per_second
+    taste = Taste(terms.care / per_second, money / per_second, by_metre, terms.greed, at_stake * terms.effort)
+    crossing = quote(world.ledger, origin, time).leave + 1
+    begins = find_route(world.graph, world.ledger, desk.search, taste, origin, destination, crossing)
+    found = desk.search.route[begins:]
+    if begins == none or _same(route, found):
+        return none
+    gain = (1 - terms.caution) * (punctual - _loss(world, terms, desk, person, leg, found, PUNCTUAL))
+    if terms.caution:
+        gain += terms.caution * _loss(world, terms, desk, person, leg, route, SEXTILES)
+        gain -= terms.caution * _loss(world, terms, desk, person, leg, found, SEXTILES)
+    return begins if gain > terms.habit else none
+
+
+@inline
+def _loss(
+    world: World, terms: Terms, desk: Desk, person: int, leg: int, route: Indices, offsets: Floats
+) -> float:
+    """The mean cost of a route in time, harm and money, over departures that are off by `offsets` of the noise."""
+    rules, group, cars = world.rules, world.rules.group[person], desk.table.cars[: len(offsets)]
+    per_second, loss = worth(world, person, leg), 0.0
+    for at in range(len(cars)):
+        cars[at].time = np.rint(world.times.departure[leg] + terms.noise * offsets[at])
+        cars[at].cost = -per_second * cars[at].time
+    drive(world.ledger, route, cars, terms.care, rules.money[group], rules.modes[group, CAR].per_metre)
+    for car in cars:
+        loss += car.cost + per_second * car.time
+    return loss / len(cars)
+
+
+@inline
+def _same(route: Indices, other: Indices) -> bool:
+    step = 0
+    while len(route) == len(other) and step < len(route) and route[step] == other[step]:
+        step += 1
+    return step == len(route)
+
+
+@inline
+def _book(ledger: Ledger, leg: int, route: Indices, time: float, bookings: Records) -> float:
+    """Note when a car that departs at `time` reaches the end of each link, and return when it arrives."""
+    for step in range(len(route)):
+        link = np.int64(route[step])
+        if step:
+            time += 1 + ledger.pages[link].drive
+        bookings[step].leg, bookings[step].link, bookings[step].ready = leg, link, time
+        if step < len(route) - 1:
+            time = quote(ledger, link, time).leave
+        elif step:
+            time = arrival(ledger, link, time)
+    return time

@@ -1,0 +1,81 @@
+"""What `plan` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kineplan.traffic.day import Day
+from kineplan.traffic.planning.checkpoint import HISTORY
+from kineplan.traffic.results import Result, finite_mean
+from kineplan.traffic.scenario import Floats, Plans, Scenario
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PLANS_FILE = "output_plans.xml.gz"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PlanResult(Result):
+    """The given day, the planned day, and how good the plans are. The tables are those of the planned day."""
+
+    before: Day
+    after: Day
+    off_schedule: Day
+    """The planned day with 5 minutes' noise on every activity's end."""
+    bound_score: Floats
+    """Each person's best score on empty roads."""
+    bound_trip_seconds: Floats
+    objective: str
+    rows: Floats
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.after.scenario
+
+    @property
+    def plans(self) -> Plans:
+        return self.after.plans
+
+    @property
+    def trips(self) -> "pd.DataFrame":
+        return self.after.trips
+
+    @property
+    def persons(self) -> "pd.DataFrame":
+        return self.after.persons
+
+    @property
+    def links(self) -> "pd.DataFrame":
+        return self.after.links
+
+    @property
+    def history(self) -> "pd.DataFrame":
+        """The day of each epoch, with the CPU seconds so far. Epoch 0 is the given day."""
+        import pandas as pd
+
+        table = pd.DataFrame(self.rows, columns=HISTORY).rename_axis("epoch")
+        return table.astype({"unfinished_trips": int, "drawn": int})
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`: the planned day's figures, and those to compare them with."""
+        others = {name: figures for name, figures in self.figures().items() if name != "after"}
+        return {**self.after.summary, "objective": self.objective, "epochs": len(self.rows) - 1, **others}
+
+    def figures(self) -> dict[str, dict[str, Any]]:
+        days = {"before": self.before, "after": self.after, "off_schedule": self.off_schedule}
+        bound = {
+            "mean_score": finite_mean(self.bound_score),
+            "mean_trip_min": finite_mean(self.bound_trip_seconds) / 60,
+            "unfinished_trips": int(np.isnan(self.bound_trip_seconds).sum()),
+        }
+        return {**{name: day.headline for name, day in days.items()}, "empty_road": bound}
+
+    def write_files(self, folder: Path) -> None:
+        from kineplan.traffic import formats
+
+        formats.write_plans(self.scenario, self.plans, folder / PLANS_FILE)
+        self.after.write_files(folder)
