@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from xopen import xopen
 
-from kineplan import InputError, tables
+from kineplan import InputError
 from kineplan.outputs import write_table
-from kineplan.tables import match_keys, parse_time, read_table, read_toml
+from kineplan.tables import match_keys, parse_time, read_table, read_toml, reading
 
 COLUMNS = ["time", ("link", "link_id"), "count"]
 
@@ -84,7 +84,7 @@ def test_faults_name_the_place_and_cause(saved, content, message):
 
 
 def test_size_limit_counts_what_an_archive_unpacks_to(saved, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 1_000_000)
+    monkeypatch.setattr(reading, "MAX_TABLE_BYTES", 1_000_000)
     with pytest.raises(InputError, match="limit of 1 MB"):
         probes(saved(gzip.compress(b"0" * 2_000_000), "t.csv.gz"))
 
@@ -100,6 +100,14 @@ def test_columns_that_differ_in_case_and_have_gaps(saved):
     assert table.names == ["Time", "A", "a"]
     np.testing.assert_equal(table.numbers("A", missing=True), [1, np.nan])
     np.testing.assert_equal(table.numbers("a", missing=True), [np.nan, -2])
+
+
+def test_a_long_row_below_the_header_is_read(saved):
+    assert probes(saved(f'time,link,count,shape\n60,e\u0301,2,"{"1 2," * 40_000}"\n')) == [(60, "é", 2)]
+
+
+def test_a_long_line_of_decimals_is_not_a_deep_key(saved):
+    assert read_toml(saved("a = [\n" + "0.5, " * 99 + "\n]", "p.toml")) == {"a": [0.5] * 99}
 
 
 def test_header_alone_is_an_empty_table(saved):

@@ -134,6 +134,7 @@ def test_an_osmnx_graph_with_trips_by_coordinates():
     ("links", "table", "options", "message"),
     [
         (LINKS.assign(length_km=1000), trips(), {}, "1000 times the distances.*--length-unit m"),
+        (LINKS.assign(length_km=["n/a", 1]), trips(), {}, "row 0: length_km 'n/a' is not a number"),
         (LINKS, trips(), {"length_unit": "mi"}, "Give the unit once"),
         (LINKS, trips(), {"speed_unit": "knots"}, "'knots' is unknown"),
         (LINKS.rename(columns={"speed (km/h)": "speed"}), trips(), {}, "Give --speed-unit"),

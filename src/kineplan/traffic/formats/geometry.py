@@ -37,6 +37,8 @@ def project(
 ) -> Projection:
     """The projection under which the coordinates agree with the lengths, which were given in `metres`."""
     crs = f"EPSG:{epsg(units.crs)}" if epsg(units.crs) else units.crs
+    if crs and not epsg(crs):
+        problems.notes.append(f"The coordinate system {crs[:40]!r} is no EPSG code. For maps, give --crs.")
     choices = {"m": Projection(crs), "ft": Projection(crs and crs + FROM_FEET, FOOT)}
     if units.coordinates == "degrees" or (
         units.coordinates is None and (in_degrees(network) or epsg(crs) == 4326)
@@ -55,8 +57,8 @@ def project(
     for unit, ratio in ratios.items():
         if np.isnan(ratio) or WINDING[0] <= ratio <= WINDING[1]:
             if unit != "m":
-                zone = f", in UTM ({choices[unit].crs})" * (unit == "degrees")
-                problems.notes.append(f"Coordinates in {unit} are now metres{zone}.")
+                system = f", in UTM ({choices[unit].crs})" * (unit == "degrees")
+                problems.notes.append(f"Coordinates in {unit} are now metres{system}.")
             return choices[unit]
     if "ft" in ratios and LENGTHS.get(units.short_length or "") == FOOT:
         ratios = dict(reversed(ratios.items()))

@@ -101,6 +101,8 @@ def _find(folder: Path, *stems: str) -> Path | None:
 
 def _gmns_settings(path: Path) -> dict[str, str | None]:
     table = read_table(path, [(*_GMNS_SETTINGS, "crs", "dataset_name")])
+    if len(table) > 1:
+        raise InputError(f"{table.place(1)}: a GMNS config has one row of values. Remove the others.")
     present = [name for name in (*_GMNS_SETTINGS, "crs") if table.find(name) and len(table)]
     given = {name: table.text(name, missing=True)[0] for name in present}
     return given | {n: one_of(given.get(n), known, f"{path}, {n}") for n, known in _GMNS_SETTINGS.items()}

@@ -11,6 +11,7 @@ from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.tables import read_table
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.network import spaceless
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.windows import (
     flattened,
@@ -41,7 +42,7 @@ def read_incidents(source: "StrPath | pd.DataFrame", network: Network) -> LinkWi
     problems = Problems()
     table = read_table(source, [_LINK, _START, _END, _FACTOR], report=problems.fault, label="incidents")
     ids = table.text(_LINK)
-    link = np.array([network.link_index.get(each, -1) for each in ids], dtype=np.int32)
+    link = np.array([network.link_index.get(each, -1) for each in spaceless(ids)], dtype=np.int32)
     table.reject((link < 0) & (ids != ""), _LINK, "is not in the network. Correct or remove it.")
     start, end = table.times(_START), np.nan_to_num(table.times(_END, missing=True), nan=inf)
     table.reject(end <= start, _END, "is not after the start. Count hours past 24 for the next day.")

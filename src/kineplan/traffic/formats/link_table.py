@@ -10,7 +10,7 @@ from kineplan.errors import InputError
 from kineplan.tables import Table, loose
 from kineplan.traffic.formats.geometry import Projection, lay_out, project
 from kineplan.traffic.formats.kept import own_ids
-from kineplan.traffic.formats.network import beelines, checked, look_up, number_ids
+from kineplan.traffic.formats.network import beelines, checked, look_up, number_ids, spaceless
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.units import LENGTHS, SPEEDS, Units
 from kineplan.traffic.scenario import Floats, Network, Objects
@@ -53,6 +53,8 @@ def read_roads(links: Table, nodes: Table | None, units: Units, problems: Proble
 
     index = number_ids(node_ids, lambda i: f"{(nodes or links).place(i)}: node {node_ids[i]!r}", problems)
     start, stop = (look_up(each, index, "node", link, problems) for each in (starts, stops))
+    if len(unused := np.setdiff1d(np.arange(len(node_ids)), [start, stop])):
+        problems.notes.append(f"{len(unused):,} nodes are on no link. The first is {node_ids[unused[0]]!r}.")
     modes = _modes(links)
     car = np.array(["car" in each.split(",") for each in modes])
     length, metres = _measure(links, ("length", "distance"), LENGTHS, units.length, car, problems)
@@ -103,11 +105,6 @@ def read_roads(links: Table, nodes: Table | None, units: Units, problems: Proble
     return Roads(checked(network, links.source, lambda i: link(row[i]), problems), projection)
 
 
-def spaceless(ids: Objects) -> Objects:
-    """Ids with underscores for spaces, which separate the links of a route."""
-    return np.array(["_".join(each.split()) for each in ids], dtype=object)
-
-
 def _link_ids(links: Table, starts: Objects, stops: Objects, problems: Problems) -> Objects:
     if not links.find(_LINK_ID):
         return np.array(own_ids(spaceless(starts + "_" + stops)), dtype=object)
@@ -122,7 +119,7 @@ def _modes(links: Table) -> Objects:
     uses = links.text(_USES, missing=True) if links.find(_USES) else [""] * len(links)
     modes = {}
     for text in set(uses):
-        words = re.findall(r"\w+", text.lower()) or [""]
+        words = [loose(word) for word in re.split(r"[,;|\s]+", text) if word] or [""]
         modes[text] = ",".join(dict.fromkeys("car" if word in _CAR_USES else word for word in words))
     return np.array([modes[text] for text in uses], dtype=object)
 
@@ -153,8 +150,7 @@ def _measure(
     in_header = next((word for header, word in headers.items() if loose(header) == loose(column)), None)
     if unit and in_header and known[unit] != known[in_header]:
         problems.fault(f"{links.source}: the column {column!r} is said to be in {unit}. Give the unit once.")
-    values = links.numbers(column, missing=True, minimum=0)
-    links.reject(car & (links.text(column, missing=True) == ""), column, "is empty. Fill it in.")
+    values = links.numbers(column, missing=~car, minimum=0)
     return np.where(car | (values > 0), values, 1.0), known.get(unit or in_header or "")
 
 

@@ -118,6 +118,11 @@ def _banned_turns(
             problems.fault(f'{place(link)} has unreadable {_BANS}. Write {{"car":[["NEXT LINK"]]}}.', _BANS)
 
 
+def spaceless(ids: Objects) -> Objects:
+    """Ids with underscores for spaces, which separate the links of a route."""
+    return np.array(["_".join(each.split()) for each in ids], dtype=object)
+
+
 def beelines(network: Network) -> Floats:
     """The distance between each link's nodes, in the unit of the coordinates."""
     start, stop = network.from_node, network.to_node

@@ -5,37 +5,33 @@ links between them, each such node gains a loop, "at_<node>", of one metre and a
 """
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.tables import Table
 from kineplan.traffic.formats.kept import own_ids
-from kineplan.traffic.formats.link_table import Roads, spaceless
+from kineplan.traffic.formats.link_table import Roads
+from kineplan.traffic.formats.network import spaceless
 from kineplan.traffic.formats.places import snap
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.scenario import Indices, Network
 
-_SIDES = (("origin", "o", "orig", "from", "start"), ("destination", "d", "dest", "to", "end"))
+_SIDES = (("origin", "o", "orig", "from"), ("destination", "d", "dest", "to"))
 _SUFFIXES = {
+    "node": ("", "_node", "_node_id"),
+    "zone": ("_zone", "_zone_id", "_taz"),
     "link": ("_link", "_link_id"),
     "x": ("_x", "_lon"),
     "y": ("_y", "_lat"),
-    "zone": ("_zone_id", "_zone", "_taz"),
-    "node": ("_node_id", "_node", ""),
 }
 COLUMNS = [
-    {
-        kind: tuple(w + s for w in side for s in _SUFFIXES[kind] if s or w not in ("start", "end"))
-        for kind in _SUFFIXES
-    }
+    {kind: tuple(word + end for word in side for end in ends) for kind, ends in _SUFFIXES.items()}
     for side in _SIDES
 ]
 """For origins and for destinations, the names that each kind of column may have."""
-ENDS = [
-    (side[0], *(name for names in columns.values() for name in names if name != side[0]))
-    for side, columns in zip(_SIDES, COLUMNS, strict=True)
-]
+ENDS = [(*(names[0] for names in side.values()), *chain(*side.values())) for side in COLUMNS]
 _LOOP = {"length": 1.0, "freespeed": 10.0, "capacity": 1e8, "lanes": 1.0, "modes": "car"}
 
 

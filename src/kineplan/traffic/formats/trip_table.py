@@ -34,7 +34,7 @@ DEFAULT_PROFILE = "07:00-09:00"
 
 _ID = ("person", "person_id", "trip_id", "agent_id", "id")
 _COUNT = ("volume", "total", "trips", "count", "demand", "flow", "vehicles")
-_DEPARTURE = ("departure", "departure_time", "dep_time", "depart", "start_time", "time")
+_DEPARTURE = ("departure", "departure_time", "dep_time", "depart", "start_time")
 _ARRIVAL = ("arrival", "arrival_time", "wanted_arrival", "desired_arrival", "arrive", "arrive_by")
 
 
