@@ -32,7 +32,7 @@ PAGE = np.dtype(
         ("headway", "f4"),
         ("drive", "f4"),
         ("stale", "?"),  # Whether the page must be settled before it can quote.
-        ("varies", "?"),  # Whether the link has a timetable of capacity or tolls.
+        ("varies", "?"),  # Whether the link has a timetable of capacity, tolls or delays.
     ],
     align=True,
 )
@@ -62,6 +62,8 @@ class Ledger(NamedTuple):
     metres: Floats
     capacity_factors: Timetable
     tolls: Timetable
+    delays: Timetable
+    """Seconds by which a car that reaches a link's end is held up, for routing on mean travel times."""
 
 
 class Quote(NamedTuple):
@@ -93,6 +95,7 @@ def empty_ledger(
         np.zeros(PACE_STEPS + 1),
         network.length,
         *steps,
+        timetable(LinkWindows(), len(pages), np.add),
     )
 
 
@@ -129,6 +132,7 @@ def next_token(ledger: Ledger, link: int, time: float) -> tuple[float, float]:
     headway = float(ledger.pages[link].headway)
     if not ledger.pages[link].varies:
         return time, headway
+    time += look_up(ledger.delays, link, time)[0]
     factor, until = look_up(ledger.capacity_factors, link, time)
     while factor <= 0 and until < NEVER:
         time = until

@@ -131,17 +131,17 @@ def _trace_back(search: Search, start: int, origin: int) -> int:
 
 
 @lean_kernel
-def _route_pairs(graph: Graph, ledger: Ledger, search: Search, pairs: Indices, found: Routes) -> int:
-    """Route (origin, destination) pairs until `found` is full, and return how many are done."""
+def _route_pairs(
+    graph: Graph, ledger: Ledger, taste: Taste, search: Search, pairs: Indices, found: Routes
+) -> int:
+    """Route rows of (origin, destination, time) until `found` is full, and return how many are done."""
     for pair in range(len(pairs)):
         origin, destination, at = np.int64(pairs[pair, 0]), np.int64(pairs[pair, 1]), found.first[pair]
         if origin == destination:
             route, found.seconds[pair] = search.route[:1], 0
             route[0] = origin
         else:
-            begins = find_route(
-                graph, ledger, search, Taste(0.0, 0.0, 0.0, 1.0, np.inf), origin, destination, 0.0
-            )
+            begins = find_route(graph, ledger, search, taste, origin, destination, float(pairs[pair, 2]))
             route, found.seconds[pair] = search.route[begins:], search.labels[-1].cost
         if at + len(route) > len(found.links):
             return pair
@@ -151,7 +151,7 @@ def _route_pairs(graph: Graph, ledger: Ledger, search: Search, pairs: Indices, f
     return len(pairs)
 
 
-def _route_task(roads: tuple[Graph, Ledger], pairs: Indices) -> list[Routes]:
+def _route_task(roads: tuple[Graph, Ledger, Taste], pairs: Indices) -> list[Routes]:
     search, parts = new_search(roads[0]), []
     while len(pairs):
         room = len(search.route) + 64 * len(pairs)
@@ -184,6 +184,18 @@ def gather_routes(source: Indices, starts: Offsets, lengths: np.ndarray) -> tupl
     return first, links
 
 
+def cheapest_routes(
+    graph: Graph, ledger: Ledger, taste: Taste, trips: np.ndarray, *, threads: int | None = None
+) -> Routes:
+    """A route for each of one or more rows of (origin, destination, second of departure)."""
+    tasks = np.split(np.ascontiguousarray(trips, np.int32), range(PAIRS_PER_TASK, len(trips), PAIRS_PER_TASK))
+    done = run_tasks(_route_task, (graph, ledger, taste), tasks, threads=threads)
+    parts = [each for task in done for each in task]
+    lengths = np.concatenate([np.diff(each.first) for each in parts])
+    links, seconds = np.concatenate([p.links for p in parts]), np.concatenate([p.seconds for p in parts])
+    return Routes(offsets(lengths), links, seconds)
+
+
 def fastest_routes(
     network: Network, origins: Indices, destinations: Indices, *, threads: int | None = None
 ) -> Routes:
@@ -195,10 +207,8 @@ def fastest_routes(
     keys, which = np.unique(np.asarray(origins, np.int64) * links + destinations, return_inverse=True)
     if not len(keys):
         return Routes(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0))
-    pairs = np.stack(np.divmod(keys, links), axis=1).astype(np.int32)
-    roads = with_seconds(road_graph(network), network.length / network.freespeed), empty_ledger(network)
-    tasks = np.split(pairs, range(PAIRS_PER_TASK, len(pairs), PAIRS_PER_TASK))
-    parts = [each for done in run_tasks(_route_task, roads, tasks, threads=threads) for each in done]
-    lengths = np.concatenate([np.diff(each.first) for each in parts])
-    source, seconds = np.concatenate([p.links for p in parts]), np.concatenate([p.seconds for p in parts])
-    return Routes(*gather_routes(source, offsets(lengths)[which], lengths[which]), seconds[which])
+    pairs = np.stack([*np.divmod(keys, links), np.zeros_like(keys)], axis=1)
+    graph = with_seconds(road_graph(network), network.length / network.freespeed)
+    found = cheapest_routes(graph, empty_ledger(network), Taste(), pairs, threads=threads)
+    routes = gather_routes(found.links, found.first[which], np.diff(found.first)[which])
+    return Routes(*routes, found.seconds[which])
