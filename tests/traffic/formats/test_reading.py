@@ -159,6 +159,7 @@ def test_vehicle_types(town, pce, notes):
         ("plans", '"cd"', '"zz"', "line 5: person 'ann' has an activity on the unknown link 'zz'"),
         ("plans", ' link="cd"', "", "line 5: person 'ann' has an activity with no place"),
         ("plans", 'link="cd"', 'x="1,5" y="2"', "line 5: person 'ann' has x='1,5'"),
+        ("plans", 'link="cd"', 'x="1e308" y="2"', "line 5: person 'ann' has x='1e308'"),
         ("plans", "08:00:00", "8:75", "line 3: person 'ann' has end_time '8:75' is no time"),
         ("plans", '<leg mode="car"></leg>', "", "line 2: person 'ann' has a broken plan"),
         ("plans", '"car"', '"boat"', "the mode 'boat' has no scoring"),

@@ -80,7 +80,7 @@ def read_network(path: Path, problems: Problems, crs: str = "") -> Network:
 
 def _numbers(texts: Objects, name: str, place: Place, problems: Problems) -> Floats:
     values = np.array([number(text) for text in texts])
-    good = np.isfinite(values) | (values == np.inf) & (name in ("freespeed", "capacity"))
+    good = (np.abs(values) < xmlfile.MAX_METRES) | (values > 0) & (name in ("freespeed", "capacity"))
     good &= (values >= 0) | (name in "xy")
     wanted = "a number" if name in "xy" else "a number of at least 0"
     problems.each(~good, lambda i: f"{place(i)} has {name}={texts[i]!r}. Give {wanted}, as in 13.9.")

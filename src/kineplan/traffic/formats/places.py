@@ -96,7 +96,8 @@ def read_facilities(path: Path, draft: Draft, network: Network, problems: Proble
             if link[i] == UNKNOWN_LINK:
                 cause = f"facility {ids[i]!r} is on the unknown link {facility[2]!r}. Correct it."
                 problems.fault(f"{path}: {cause}", "facility link")
-    return np.where(np.isfinite(x + y), x, nan), np.where(np.isfinite(x + y), y, nan)
+    known = np.maximum(np.abs(x), np.abs(y)) < xmlfile.MAX_METRES
+    return np.where(known, x, nan), np.where(known, y, nan)
 
 
 def locate(

@@ -7,7 +7,7 @@ from array import array
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from math import inf, nan
+from math import nan
 from pathlib import Path
 from sys import intern
 from xml.etree.ElementTree import Element
@@ -142,7 +142,7 @@ class _Reader:
         if not kind:
             self.fault(activity, "has an activity with no type. Give it one.")
         x, y = number(get("x")), number(get("y"))
-        if not abs(x + y) < inf and (get("x") or get("y")):
+        if not abs(x) + abs(y) < xmlfile.MAX_METRES and (get("x") or get("y")):
             self.fault(activity, f"has x={get('x')!r} y={get('y')!r}. Give two numbers, as in 13.9.", "xy")
             x, y, link = nan, nan, UNKNOWN_LINK
         end, duration = (

@@ -54,7 +54,9 @@ def read_demand(trips: Table, profile: str | None, sample: float, seed: int, pro
     if unused := [repr(name) for name in trips.names if loose(name) not in known]:
         problems.notes.append(f"{trips.source}: these columns are not used: {', '.join(unused[:20])}.")
     counts = (
-        np.nan_to_num(trips.numbers(_COUNT, minimum=0)).clip(0) if trips.find(_COUNT) else np.ones(len(trips))
+        np.nan_to_num(trips.numbers(_COUNT, minimum=0)).clip(0, 1e100)
+        if trips.find(_COUNT)
+        else np.ones(len(trips))
     )
     total = counts.sum()
     if not 0.5 < total * sample <= MAX_PERSONS:

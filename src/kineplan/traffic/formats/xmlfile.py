@@ -18,6 +18,7 @@ from kineplan.tables import parse_time, read_chunks
 MAX_BYTES = 100_000_000_000
 MAX_RECORD_BYTES = 20_000_000
 MAX_DEPTH = 32
+MAX_METRES = 1e12
 MAX_SECONDS = 1000 * 3600
 
 DECLARATION = '<?xml version="1.0" encoding="utf-8"?>\n'
