@@ -109,10 +109,12 @@ def prepare(name: str, out: Path, outputs: list[str], *, plans: Path | None = No
 
 
 def deliver(result: "Result", out: Path, *extras: Callable[[Any, Path], object]) -> None:
-    """Print a result and write it."""
+    """Print a result and write it, with its report."""
+    from kineplan import report
+
     print(f"\n{result}\n", flush=True)
-    result.write(out, *extras)
-    print(f"Results are in {out}")
+    report.write(result, out, *extras)
+    print(f"Results are in {out}. Open {out / report.REPORT}")
 
 
 def _on_request(day: "Day", events: bool, geojson: bool) -> list[Callable[[Any, Path], object]]:

@@ -1,0 +1,6 @@
+const DRAW = { Lines: drawLines, Bars: drawBars, HeatMap: drawHeatMap, Map: drawMap };
+
+// Settles once all is drawn.
+const drawn = Promise.all(
+  [...document.querySelectorAll("figure")].map(async (figure, i) => DRAW[DATA.charts[i].kind](figure, DATA.charts[i])),
+);

@@ -1,0 +1,184 @@
+"""The panels that a page is made of. Each holds what it shows, and nothing of how it is drawn.
+
+All text is plain text. NaN leaves a gap. Where `clock` is set, x is in seconds from midnight.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    from kineplan.traffic.scenario import Network
+
+SERIES = ("#e07b39", "#1f6fb2", "#2a9d78", "#8a5fb5", "#6b7280", "#c2a01e", "#c9457a", "#3fb4d0")
+"""Series take their colours in order, so give them in the same order throughout a page."""
+LOSS, GAIN = SERIES[:2]
+HEAT = ("#f7f7f4", "#fde9a9", "#f9b65a", "#ea6e3c", "#b92c48", "#5c1254")
+RISING = ("#8fb8c9", "#f0c95c", "#f2953f", "#dd4f39", "#a51c4b", "#4f0f52")
+SIGNED = ("#14508c", "#4a94c9", "#a5cbe3", "#c5c8cc", "#f5bd8b", "#e2703a", "#a32222")
+ROAD, MARKED = "#dfe2e5", "#111827"
+
+
+class Tile(NamedTuple):
+    label: str
+    value: str
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """A few figures in large type."""
+
+    tiles: Sequence[Tile]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text. The first cell of each is its heading."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    strong: str = ""
+    """The heading of the row to stress."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Series over a common `x`."""
+
+    title: str
+    x: ArrayLike
+    series: Mapping[str, ArrayLike]
+    _: KW_ONLY
+    x_label: str = ""
+    clock: bool = False
+    from_zero: bool = True
+    bands: Mapping[str, tuple[ArrayLike, ArrayLike]] = field(default_factory=dict)
+    """The low and high edge of a shaded band, for some of the series."""
+    levels: Mapping[str, float] = field(default_factory=dict)
+    """Horizontal lines."""
+    marks: Mapping[str, float] = field(default_factory=dict)
+    """Vertical lines."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bars:
+    """A bar for each category in each series."""
+
+    title: str
+    categories: Sequence[str]
+    series: Mapping[str, ArrayLike]
+    _: KW_ONLY
+    x_label: str = ""
+    errors: Mapping[str, ArrayLike] = field(default_factory=dict)
+    """Half the length of the error bars, for some of the series."""
+    colours: Sequence[str] = ()
+    """By category, in place of the colour of a lone series."""
+
+
+@dataclass(frozen=True, eq=False)
+class HeatMap:
+    """Values by row and time, from 0 to `top` on a square-root scale."""
+
+    title: str
+    rows: Sequence[str]
+    edges: ArrayLike
+    """The times between which the columns lie."""
+    values: ArrayLike
+    _: KW_ONLY
+    label: str
+    top: float
+    marks: Mapping[str, float] = field(default_factory=dict)
+    """Vertical lines: the first dashed, the others solid."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """What one view of a map shows. The arrays have a row for each frame and a column for each link."""
+
+    values: np.ndarray
+    """They set the colour."""
+    label: str
+    steps: Sequence[float]
+    """The values at which the colour changes: up to five or, if the first is negative, six about zero."""
+    sizes: np.ndarray
+    """They set the width. A link of size 0 is drawn as a bare road."""
+    size_label: str
+    decimals: int = 0
+
+    @property
+    def colours(self) -> Sequence[str]:
+        return SIGNED if self.steps[0] < 0 else RISING[: len(self.steps) + 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """A network under named layers. A page shows two side by side, with a slider over the `frames`."""
+
+    network: "Network"
+    layers: Mapping[str, Layer]
+    frames: Sequence[str]
+    _: KW_ONLY
+    frame: int = 0
+    """The one to show first, and in a figure."""
+    marked: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Links to ring, by what is special about them."""
+
+    def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The nodes, on one scale in both directions and about the origin."""
+        from kineplan.traffic.formats.network import in_degrees
+
+        x, y = self.network.node_x, self.network.node_y
+        squeeze = np.cos(np.radians(y.mean())) if in_degrees(self.network) else 1.0
+        return (x - x.mean()) * squeeze, y - y.mean()
+
+    def view(self) -> list[float]:
+        """The left, bottom, right and top of what to show first: in a large network, most of the traffic."""
+        network, points = self.network, np.array(self.points())
+        low, high = points.min(axis=1), points.max(axis=1)
+        use = np.nansum([layer.sizes[self.frame] for layer in self.layers.values()], axis=0)
+        margin = 0.06
+        if np.count_nonzero(use) > 1000:
+            ends = points[:, network.to_node]
+            low, high = np.quantile(ends, [0.1, 0.9], axis=1, weights=use, method="inverted_cdf")
+            margin = 0.25
+        margin = margin * (high - low).max() or 1.0
+        return [*(low - margin).tolist(), *(high + margin).tolist()]
+
+    def two_way(self) -> NDArray[np.bool_]:
+        """Which links have another that runs back. Each is drawn to its right, so that both show."""
+        start, end, nodes = self.network.from_node, self.network.to_node, np.int64(len(self.network.node_x))
+        return np.isin(start * nodes + end, end * nodes + start)
+
+    def widths(self) -> tuple[float, float]:
+        """The size that is drawn widest, in the first frame and in the others, and is so in every layer."""
+        sizes = [np.nan_to_num(layer.sizes).max(axis=1) for layer in self.layers.values()]
+        by_frame = np.max(sizes, axis=0)
+        return float(by_frame[0]) or 1.0, float(by_frame[1:].max(initial=0)) or 1.0
+
+    def pen(self) -> float:
+        """The greatest width of a link, in pixels."""
+        return float(np.clip(200 / np.sqrt(len(self.network.link_ids)), 3.5, 9))
+
+
+Panel = Tiles | Table | Lines | Bars | HeatMap | Map
+
+
+def series_colours(series: Mapping[str, object]) -> list[str]:
+    return [GAIN] if len(series) == 1 else [SERIES[i % len(SERIES)] for i in range(len(series))]
+
+
+def clock(seconds: float) -> str:
+    """A time as 07:30. Hours go on past 24."""
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours:02}:{minutes:02}"
+
+
+def number(value: float | None, pattern: str = ",.1f", sign: str = "") -> str:
+    """A number for people to read, or a dash if there is none. With the `sign` "+", it always has one."""
+    if value is None or not np.isfinite(value):
+        return "–"
+    return f"{value:{sign}z{pattern}}".replace("-", "−")

@@ -1,0 +1,70 @@
+"""Who gains and who loses from one day to another."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from kineplan.report.charts import GAIN, LOSS, SIGNED, Bars, number
+from kineplan.report.pages import Section
+from kineplan.traffic import profiles
+from kineplan.traffic.day import Day
+from kineplan.traffic.scenario import Floats, Offsets
+
+_SAME = 0.1
+"""A change of score that is too small to count: half a minute of driving, at MATSim's default rates."""
+_SCORE_STEPS = (_SAME, 1, 3, 10, 30, 100)
+_MINUTE_STEPS = (1, 5, 15, 30, 60, 120)
+
+
+def gains(before: Day, after: Day, persons: tuple[Offsets, Offsets] | None = None) -> Section:
+    """`persons` has the positions of the same persons on both days, if the populations differ."""
+    old, new = persons or (np.arange(len(before.score)),) * 2
+    if not len(old):
+        return Section("gains", "", "", [])
+    change = after.score[new] - before.score[old]
+    first = [
+        day.departure[day.scenario.population.first[each]] for day, each in ((before, old), (after, new))
+    ]
+    shift = (first[1] - first[0]) / 60
+    panels = [
+        _histogram("Persons, by change in score", change, _SCORE_STEPS, "Change in score", (LOSS, GAIN))
+    ]
+    if len((by_distance := _by_distance(change, profiles.person_metres(before)[old] / 1000)).categories) > 1:
+        panels.append(by_distance)
+    if (np.abs(shift) >= _MINUTE_STEPS[0]).any():
+        title, label = "Persons, by change in first departure", "Minutes earlier (−) or later (+)"
+        panels.append(_histogram(title, shift, _MINUTE_STEPS, label, (GAIN, GAIN)))
+    text = (
+        f"Of {len(change):,} persons, {np.sum(change >= _SAME):,} gain and {np.sum(change <= -_SAME):,} lose "
+        f"{_SAME} or more in score. The median change is {number(float(np.median(change)), ',.2f', '+')}; "
+        f"the worst is {number(change.min(), ',.2f', '+')}."
+    )
+    return Section("gains", "Who gains and who loses", text, panels)
+
+
+def _histogram(title: str, values: Floats, steps: tuple, label: str, colours: tuple[str, str]) -> Bars:
+    """Counts in classes that widen away from zero, without the empty ones at either end."""
+    values, middle = values[~np.isnan(values)], len(steps)
+    grade = np.searchsorted(steps, np.abs(values), side="right") * np.sign(values).astype(int)
+    counts = np.bincount(middle + grade, minlength=2 * middle + 1)
+    spans = [*(f"{low:g}–{high:g}" for low, high in pairwise(steps)), f"{steps[-1]:g} or more"]
+    names = [*(f"− {span}" for span in reversed(spans)), "same", *(f"+ {span}" for span in spans)]
+    paint = [colours[0]] * middle + [SIGNED[3]] + [colours[1]] * middle
+    shown = slice(min(middle + grade.min(), middle - 1), max(middle + grade.max(), middle + 1) + 1)
+    return Bars(title, names[shown], {"Persons": counts[shown]}, x_label=label, colours=paint[shown])
+
+
+def _by_distance(change: Floats, kilometres: Floats) -> Bars:
+    """The mean change in each fifth of the persons, by how far they travel."""
+    edges = np.unique(np.quantile(kilometres, [0.2, 0.4, 0.6, 0.8]).round())
+    group = np.searchsorted(edges, kilometres, side="right")
+    spans = [f"under {edges[0]:g}", *(f"{a:g}–{b:g}" for a, b in pairwise(edges)), f"{edges[-1]:g}+"]
+    used = np.unique(group)
+    means = np.bincount(group, change)[used] / np.bincount(group)[used]
+    return Bars(
+        "Mean change in score, by distance",
+        [spans[each] for each in used],
+        {"Mean change": means},
+        x_label="Kilometres travelled in the day",
+        colours=[GAIN if mean >= 0 else LOSS for mean in means],
+    )

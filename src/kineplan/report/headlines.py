@@ -1,0 +1,64 @@
+"""A result's headline figures as a table and as tiles."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kineplan.report.charts import Table, Tile, Tiles, number
+from kineplan.traffic.scenario import Scenario
+
+Figures = Mapping[str, Any]
+
+
+class Measure(NamedTuple):
+    label: str
+    pattern: str = ",.2f"
+
+    def __call__(self, value: Any, sign: str = "") -> str:
+        return value if isinstance(value, str) else number(value, self.pattern, sign)
+
+
+MEASURES = {
+    "mean_trip_min": Measure("Mean trip (min)", ",.1f"),
+    "unfinished_trips": Measure("Unfinished trips", ",.0f"),
+    "trip_to_work_min": Measure("Trip to work (min)", ",.1f"),
+    "on_time_ratio": Measure("On time", ".1%"),
+    "mean_score": Measure("Mean score"),
+    "epochs": Measure("Epochs", ",.0f"),
+    "cpu_s": Measure("CPU (s)", ",.1f"),
+}
+"""How to show the columns of `Result.figures`, in this order. Others follow under their own names."""
+
+SCORE = "A score is the worth of a person's day: time at activities, less travel, lateness and tolls."
+
+
+def measure(name: str) -> Measure:
+    return MEASURES.get(name, Measure(name.replace("_", " ").capitalize()))
+
+
+def headline_table(rows: Mapping[str, Figures], strong: str = "") -> Table:
+    """A row for each of `rows`, and a column for each figure that any of them has."""
+    names = dict.fromkeys([*MEASURES, *(name for row in rows.values() for name in row)])
+    shown = [name for name in names if any(_known(row, name) for row in rows.values())]
+    cells = [[title, *(measure(name)(row.get(name)) for name in shown)] for title, row in rows.items()]
+    return Table(["", *(measure(name).label for name in shown)], cells, strong)
+
+
+def headline_tiles(*stages: Figures, remarks: Mapping[str, str] | None = None) -> Tiles:
+    """A tile for each main figure, which goes through `stages` such as before and after."""
+    return Tiles(
+        [
+            Tile(each.label, " → ".join(each(row.get(name)) for row in stages), (remarks or {}).get(name, ""))
+            for name in ("mean_trip_min", "unfinished_trips", "on_time_ratio", "mean_score")
+            if any(_known(row, name) for row in stages)
+            for each in [MEASURES[name]]
+        ]
+    )
+
+
+def _known(row: Figures, name: str) -> bool:
+    return measure(name)(row.get(name)) != number(None)
+
+
+def size_of(scenario: Scenario) -> str:
+    people, links = scenario.population, len(scenario.network.link_ids)
+    return f"{len(people):,} persons, {len(people.trips[0]):,} trips, {links:,} links"

@@ -1,0 +1,131 @@
+"""Sections about simulated days, for any page. `Days` holds the days to set side by side, by name."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from kineplan.report.charts import Bars, HeatMap, Layer, Lines, Map, Table, clock, number
+from kineplan.report.pages import Section
+from kineplan.traffic import profiles
+from kineplan.traffic.day import Day
+from kineplan.traffic.scenario import Offsets
+
+DELAY_STEPS = (0.25, 1, 3, 10, 30)
+_SMALL_NETWORK, _WORST_LINKS, _TABLE_LINKS, _MOST_ROUTES = 40, 20, 10, 12
+
+
+class Days:
+    """Named days on networks with the same links, summed up once for all the sections that show them."""
+
+    def __init__(self, days: Mapping[str, Day]):
+        self.days = days
+        self.network = next(iter(days.values())).scenario.network
+        self.edges = profiles.time_edges(days.values())
+        self.frames = ["Whole day", *map("{}–{}".format, map(clock, self.edges), map(clock, self.edges[1:]))]
+
+    @cached_property
+    def profiles(self) -> dict[str, profiles.LinkProfile]:
+        return {name: profiles.link_profile(day, self.edges) for name, day in self.days.items()}
+
+    def worst(self, count: int) -> Offsets:
+        """The links with the most delay on any of the days and, among equals, the most cars."""
+        delay, cars = np.max([(each.delay[0], each.cars[0]) for each in self.profiles.values()], axis=0)
+        return np.lexsort((-cars, -delay))[:count]
+
+    def delay_layers(self) -> dict[str, Layer]:
+        return {
+            name: Layer(
+                np.divide(each.delay, 60 * np.maximum(each.cars, 1), dtype=np.float32),
+                "Minutes lost per car",
+                DELAY_STEPS,
+                each.cars.astype(np.float32),
+                "Cars",
+                decimals=1,
+            )
+            for name, each in self.profiles.items()
+        }
+
+    def map(self, marked: Mapping[str, Sequence[int]] | None = None) -> Section:
+        text = (
+            "Colour is the time that a car loses on a link, against an empty road; width is the number "
+            "of cars. Slide through the day, drag and zoom, and point at a link for its figures."
+        )
+        chart = Map(self.network, self.delay_layers(), self.frames, marked=marked or {})
+        return Section("map", "Where time is lost", text, [chart])
+
+    def routes(self) -> Section:
+        """The paper's Figure 5: cars by route where many share their ends, and else by link."""
+        ids, found = self.network.link_ids, profiles.route_counts(self.days, least_share=0.1)
+        if found is None or len(found.routes) < 2:
+            bars = self._cars(self.worst(_WORST_LINKS), "Link, the most delayed first")
+            text = "The links on which the most time is lost, and the traffic that they carry."
+            return Section("volumes", "The worst links", text, [bars, self._delay_table()])
+        shown = np.sort(np.argsort(-np.max(list(found.cars.values()), axis=0), kind="stable")[:_MOST_ROUTES])
+        routes = [found.routes[i] for i in shown]
+        sharers = np.bincount(np.concatenate(routes))
+        names = [f"via {ids[route[sharers[route].argmin()]]}" for route in routes]
+        cars = {name: each[shown] for name, each in found.cars.items()}
+        bars = Bars("Cars by route, on the busiest journey", names, cars, x_label="Route")
+        text = f"The busiest journey is from link {ids[found.origin]} to link {ids[found.destination]}."
+        if len(shown) < len(found.routes):
+            text += f" These are the {len(shown)} most used of its {len(found.routes):,} routes."
+        by_link = [self._cars(np.arange(len(ids)), "Link")] if len(ids) <= _SMALL_NETWORK else []
+        return Section("volumes", "Volumes by route", text, [bars, *by_link])
+
+    def _cars(self, links: Offsets, label: str) -> Bars:
+        cars = {name: each.cars[0, links] for name, each in self.profiles.items()}
+        return Bars("Cars by link", self.network.link_ids[links].tolist(), cars, x_label=label)
+
+    def _delay_table(self) -> Table:
+        network, links = self.network, self.worst(_TABLE_LINKS)
+        columns = {
+            "Link": network.link_ids[links],
+            "Length (m)": [number(value, ",.0f") for value in network.length[links]],
+            "Capacity (cars/h)": [number(value, ",.0f") for value in network.capacity[links]],
+        }
+        for name, each in self.profiles.items():
+            heading = "Hours lost" + f": {name}" * (len(self.days) > 1)
+            columns[heading] = [number(value / 3600) for value in each.delay[0, links]]
+        return Table(list(columns), list(zip(*columns.values(), strict=True)))
+
+    def heat_maps(self) -> Section:
+        """The paper's Figure 6: cars by link and time, with the due and the actual arrival at work."""
+        count = len(self.network.link_ids)
+        links = np.arange(count) if count <= _SMALL_NETWORK else self.worst(_WORST_LINKS)
+        rows, step = self.network.link_ids[links].tolist(), self.edges[1] - self.edges[0]
+        values = {name: each.presence[1:, links].T / step for name, each in self.profiles.items()}
+        top = max(each.max() for each in values.values()) or 1.0
+        panels = [
+            HeatMap(
+                name, rows, self.edges, values[name], label="Cars on the link", top=top, marks=_deadline(day)
+            )
+            for name, day in self.days.items()
+        ]
+        which = "each link" if count <= _SMALL_NETWORK else f"the {len(links)} links with the most delay"
+        text = f"The mean number of cars on {which}. A long dark streak is a queue that lasts."
+        return Section("heat", "Links through the day", text, panels)
+
+    def timing(self) -> Section:
+        edges = profiles.time_edges(self.days.values(), 200)
+        counts = {name: profiles.trip_counts(day, edges) for name, day in self.days.items()}
+        step, middles = edges[1] - edges[0], (edges[:-1] + edges[1:]) / 2
+        per = f"per {step / 60:g} minutes" if step > 60 else "per minute"
+        charts = {f"Departures {per}": middles, f"Arrivals {per}": middles, "Trips under way": edges[1:]}
+        panels = [
+            Lines(title, x, {name: each[i] for name, each in counts.items()}, clock=True)
+            for i, (title, x) in enumerate(charts.items())
+        ]
+        return Section("timing", "Departures and arrivals", "Trips by all modes, over the day.", panels)
+
+
+def _deadline(day: Day) -> dict[str, float]:
+    """When the last trip to work is due, and when the last of those that finish arrives."""
+    work = day.work_trips
+    if not len(work):
+        return {}
+    due, arrival = day.due[work], day.arrival[day.scenario.population.trips[1][work]]
+    return {
+        "Due at" if np.ptp(due) == 0 else "Last due at": due.max(),
+        "Last arrival": np.fmax.reduce(arrival),
+    }
