@@ -1,5 +1,6 @@
 """What moves a filter's particles between observations (equations 12 and 13)."""
 
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,7 +27,9 @@ class ModelDynamics:
     def first(self, count: int, rng: np.random.Generator, initial: Initial | None, time: float) -> np.ndarray:
         """The particles at the start, after any events that are due then."""
         runner.check_size(count * self.model.structure.width, "Use fewer particles.")
-        return self.advance(self.model.states(count, rng, initial, time), time, time, rng)
+        states = self.model.states(count, rng, initial, time)
+        self._engine = replace(self._engine, max_count=self._engine.count_limit(states))
+        return self.advance(states, time, time, rng)
 
     def advance(self, states: np.ndarray, start: float, end: float, rng: np.random.Generator) -> np.ndarray:
         states = states[:, : self.model.structure.width]

@@ -99,7 +99,7 @@ class ParticleFilter:
     ) -> None:
         require(resampling, SCHEMES, f"a resampling scheme ({', '.join(SCHEMES)})")
         self._rng, self.seed = runner.generator(seed)
-        self._progress = engine.get("progress", True)
+        self._progress = runner.Engine(**engine).progress
         self.dynamics = ModelDynamics(dynamics, **engine) if isinstance(dynamics, Model) else dynamics
         if isinstance(self.dynamics, ModelDynamics):
             model: Model | None = self.dynamics.model
@@ -117,7 +117,7 @@ class ParticleFilter:
         self.likelihood = (
             observations if callable(observations) else Likelihood(observations, model, self.cloud.blocks)
         )
-        for name in reset:
+        for name in (reset := [reset] if isinstance(reset, str) else reset):
             require(name, self.names, "a species of the model")
         if keep_paths and self.cloud.blocks.any():
             raise InputError("Blocks have separate ancestries, so keep_paths cannot be combined with blocks.")

@@ -40,6 +40,7 @@ class Batch(NamedTuple):
 
 @part
 def execute(code: np.ndarray, begin: int, end: int, memory: np.ndarray) -> None:
+    simd.keep_apart()
     for i in range(begin, end):
         operation, a, b = code[i, 0], load(memory, code[i, 2]), load(memory, code[i, 3])
         if operation == MULTIPLY:

@@ -77,32 +77,29 @@ class Compiler:
                 factors += [name, *(("-", name, float(k)) for k in range(1, count))]
                 self.scale[v] /= math.factorial(count)
             elif (used := count - reaction.products.get(name, 0)) > 0 and not _vanishes(factors, name, used):
-                factors = [("if", ("<", name, float(used)), 0.0, ("*", 1.0, *self._split(v, factors)))]
+                factors = [("if", ("<", name, float(used)), 0.0, _product(self._split(v, factors)))]
         factors = self._split(v, factors)
         read = {self.state[name] for name in names(("*", *factors)) if name in self.state}
         self.reads.append(np.array([(v, row) for row in read], np.int64).reshape(-1, 2))
         self.scratch, begin = 0, len(self.code)
-        if len(factors) == 2 and isinstance(factors[0], str) and factors[1] == ("-", factors[0], 1.0):
+        counts = [self.state.get(factor, self.species) < self.species for factor in factors]
+        if len(factors) == 2 and counts[0] and factors[1] == ("-", factors[0], 1.0):
             factors, self.laws[v, OFFSET] = [factors[0]] * 2, 1
-        if len(factors) > 2 or any(
-            self.state.get(factor, self.species) >= self.species for factor in factors
-        ):
-            if self.laws[v, OFFSET]:
-                factors[1], self.laws[v, OFFSET] = ("-", factors[0], 1.0), 0
-            factors = [("*", *factors) if len(factors) > 1 or isinstance(factors[0], str) else factors[0]]
+        elif len(factors) > 2 or not all(counts):  # A program, even for a lone parameter: it checks the sign.
+            factors = [_product(factors if isinstance(factors[0], tuple) or factors[1:] else [*factors, 1.0])]
         self.laws[v, : len(factors)] = [self._emit(factor) for factor in factors]
         self.laws[v, BEGIN:] = begin, len(self.code)
 
     def _split(self, v: int, factors: list[Tree]) -> list[Tree]:
         """Move the factors that do not depend on the state into c_v, and return the others."""
-        varying = [factor for factor in factors if self._varies(factor)]
         fixed = [factor for factor in factors if not self._varies(factor)]
         self.scale[v] *= math.prod(factor for factor in fixed if isinstance(factor, float))
         if fixed := [factor for factor in fixed if not isinstance(factor, float)]:
-            self.coefficients[("*", *fixed) if len(fixed) > 1 else fixed[0]].append(v)
-        for position, factor in reversed(list(enumerate(varying))):  # a × (1 / b) is a / b.
-            if position and isinstance(factor, tuple) and factor[:2] == ("/", 1.0):
-                varying[position - 1] = ("/", varying[position - 1], varying.pop(position)[2])
+            self.coefficients[_product(fixed)].append(v)
+        varying: list[Tree] = []
+        for factor in filter(self._varies, factors):
+            divides = varying and isinstance(factor, tuple) and factor[:2] == ("/", 1.0)
+            varying.append(("/", varying.pop(), factor[2]) if divides else factor)
         return varying
 
     def _varies(self, tree: Tree) -> bool:
@@ -116,8 +113,6 @@ class Compiler:
             return self.state[tree]
         operation, first, *others = tree[0], *map(self._emit, tree[1:])
         if operation in ("+", "*", "min", "max"):
-            if not others:
-                return self._instruction("*", first, self.width)
             while len(others) > 1:
                 first = self._instruction(operation, first, others.pop(0))
         return self._instruction(operation, first, *others)
@@ -178,6 +173,10 @@ def _factors(tree: Tree) -> list[Tree]:
     if isinstance(tree, tuple) and tree[0] == "/":
         return [*_factors(tree[1]), *(_inverse(factor) for factor in _factors(tree[2]))]
     return [tree]
+
+
+def _product(factors: list[Tree]) -> Tree:
+    return ("*", *factors) if len(factors) > 1 else factors[0] if factors else 1.0
 
 
 def _inverse(factor: Tree) -> Tree:

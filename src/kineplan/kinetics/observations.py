@@ -37,6 +37,10 @@ class Observation:
                 f"Give one number, or one for each of the {len(self.labels)} measurements."
             ) from None
 
+    def implied(self, seen: np.ndarray) -> np.ndarray:
+        """The hidden values that these data suggest by themselves, for drawing."""
+        return seen / self.parameters[0] if self.counts_only else seen
+
     def _positive(self, name: str, highest: float = np.finfo(float).max) -> None:
         if not ((self.parameters[0] > 0) & (self.parameters[0] <= highest)).all():
             raise InputError(f"{name} must be above 0{' and at most 1' * (highest == 1)}.")

@@ -198,7 +198,7 @@ def _follow(
         else:
             out[row, 0] = work.laws[v] * rates[v]
             if out[row, 0] > 0:
-                total += sumtree.fire(net, work, rates, v, 0.0)
+                total += work.changes[: sumtree.fire(net, work, rates, v, 0, 0.0, 0.0)[0]].sum()
         rounds = settle(net.code, net.triggers, work.memory, 1) if has_events(net) else 0
         if v < 0 or rounds or total < sumtree.COLLAPSE * peak:
             peak = total = sumtree.build(net, work, rates)

@@ -46,6 +46,12 @@ class Engine:
             raise InputError(f"method must be 'exact' or 'leap', not {self.method!r}.")
         if not 0 < self.tolerance < 1:
             raise InputError(f"tolerance must lie between 0 and 1, not {self.tolerance}.")
+        if self.max_count is not None and not self.max_count > 0:
+            raise InputError(f"max_count must be positive, not {self.max_count}.")
+
+    def count_limit(self, states: np.ndarray) -> float:
+        """The count at which runs from `states` have exploded."""
+        return self.max_count or (math.inf if self.method == "leap" else max(1e7, 10 * states.max(initial=0)))
 
 
 class Job(NamedTuple):
@@ -107,8 +113,7 @@ def new_job(model: Model, line: Timeline, states: np.ndarray, engine: Engine, ta
     kernel = choose_kernel(model, len(states), engine.method)
     if tally and kernel == "leap":
         raise InputError("Fitting and policy search count single events, so they need method='exact'.")
-    limit = engine.max_count or (math.inf if kernel == "leap" else max(1e7, 10 * states.max(initial=0)))
-    return Job(model, line, kernel, tally, engine.tolerance, limit)
+    return Job(model, line, kernel, tally, engine.tolerance, engine.count_limit(states))
 
 
 def run(job: Job, states: np.ndarray, rng: np.random.Generator, engine: Engine) -> Batch:

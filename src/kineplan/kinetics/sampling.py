@@ -1,10 +1,10 @@
 """The E-step: paths with the statistics of their events, either free or conditioned on data (equation 17)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kineplan.errors import InputError
 from kineplan.kinetics import runner
@@ -21,7 +21,7 @@ class History:
     """Observed data: one item of `values` for each of `times`. `reset` is as in `ParticleFilter`."""
 
     observations: Observations
-    times: ArrayLike
+    times: Sequence[float] | np.ndarray
     values: Any
     reset: tuple[str, ...] = field(default=(), kw_only=True)
 

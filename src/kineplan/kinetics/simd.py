@@ -144,6 +144,18 @@ def lane_numbers(typing: Any) -> Any:
     return _doubles(), lambda context, *_: ir.Constant(context.get_value_type(_doubles), [*range(WIDTH)])
 
 
+@intrinsic
+def keep_apart(typing: Any) -> Any:
+    """Have the calling function neither inlined nor unrolled. Both slow down loops of two or three turns."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.function.attributes.discard("alwaysinline")  # Numba hands that down from an inlined caller.
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.add("optsize")
+
+    return types.none(), emit
+
+
 def _library(name: str, arity: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = _operands(context, builder, signature.args, values, signature.return_type)

@@ -4,6 +4,11 @@ An event recomputes only the rates that read a species which it changed. The rat
 with 32 children to a node, and a node is the vector of its children's running sums. One SIMD comparison
 picks a child and one addition updates a node, so a million reactions cost four of each.
 
+If each event had to wait for the tree of the last, the processor would mostly idle. So up to 32 *candidates*
+are picked at once, and thinning keeps the result exact while the rates move. A rate that has fallen since
+has *slack*, and its candidate is refused in proportion. What a rate has risen by joins a list, the *excess*,
+which competes with the candidates. Where that happens often, the blocks get shorter.
+
 Adding differences lets rounding errors gather. The tree is rebuilt at intervals, and whenever the total
 rate has fallen far below its peak, where those errors would begin to count.
 """
@@ -11,9 +16,10 @@ rate has fallen far below its peak, where those errors would begin to count.
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from kineplan.compiled import inline, lean_kernel, part
-from kineplan.kinetics import hazards
+from kineplan.kinetics import hazards, simd
 from kineplan.kinetics.hazards import (
     LOGGED,
     RUN,
@@ -29,10 +35,10 @@ from kineplan.kinetics.hazards import (
 from kineplan.kinetics.network import Network
 from kineplan.kinetics.simd import (
     WIDTH,
+    Value,
     bits,
     count_bits,
     exponential,
-    lane_numbers,
     load,
     rows,
     store,
@@ -42,6 +48,9 @@ from kineplan.kinetics.simd import (
 
 COLLAPSE = 1e-8  # The share of its peak at which the total rate is no longer trusted.
 EVENTS_PER_BUILD = 1 << 16
+CHANGES_PER_BLOCK = 512
+WAIT, PICK, SOURCE, ACCEPT = range(4)  # The draws of one candidate.
+DRAWN, BLOCK = 3, 4  # Entries of the cursor: the draws used up, and the length of a block.
 
 
 class Work(NamedTuple):
@@ -49,30 +58,31 @@ class Work(NamedTuple):
     clock: np.ndarray
     cursor: np.ndarray
     laws: np.ndarray  # g_v.
-    nodes: np.ndarray
-    levels: np.ndarray  # The first node of each level, from the leaves' parents up to the root.
+    slack: np.ndarray
+    nodes: np.ndarray  # Node n has the children 32n + 1 to 32n + 32. Reaction v is child `first_leaf` + v.
     totals: np.ndarray  # Of each node, while the tree is built.
+    first_leaf: int
+    seeds: np.ndarray
+    draws: np.ndarray
+    candidates: np.ndarray
+    changed: np.ndarray  # The reactions whose rates have changed in this block,
+    changes: np.ndarray  # by how much,
+    excess: np.ndarray  # and the running sum of what the candidates do not cover.
     tally: np.ndarray
     log: np.ndarray  # (time, reaction) of each event, with −1 for a stop. Empty if not wanted.
 
 
 def workspace(net: Network, log: int = 0) -> Work:
-    reactions = len(net.laws)
-    levels, count = [0], -(-reactions // WIDTH)
-    while count > 1:
-        levels.append(levels[-1] + count)
-        count = -(-count // WIDTH)
-    nodes = levels[-1] + 1
+    reactions, first_leaf, changes = len(net.laws), 1, CHANGES_PER_BLOCK + len(net.readers)
+    while (WIDTH - 1) * first_leaf + 1 < reactions:
+        first_leaf = WIDTH * first_leaf + 1
+    nodes = (first_leaf + reactions - 2) // WIDTH + 1
+    vectors = rows(nodes + 8)
     return Work(
-        np.zeros(net.size),
-        np.zeros(1),
-        np.zeros(3, np.int64),
-        np.zeros(reactions),
-        rows(nodes),
-        np.array(levels),
-        np.zeros(nodes),
-        np.zeros(2 * reactions),
-        np.empty((log, 2)),
+        *(np.zeros(net.size), np.zeros(1), np.zeros(5, np.int64), np.zeros(reactions), np.zeros(reactions)),
+        *(vectors[8:], np.zeros(nodes), first_leaf, vectors[:4].view(uint64), vectors[4:8]),
+        *(np.zeros(WIDTH, uint64), np.empty(changes, np.uint32), np.empty(changes), np.empty(changes)),
+        *(np.zeros(2 * reactions), np.empty((log, 2))),
     )
 
 
@@ -82,13 +92,13 @@ def advance(net: Network, line: Timeline, batch: Batch, work: Work, budget: int)
     cursor, width = work.cursor, batch.states.shape[1]
     while cursor[RUN] < len(batch.states):
         run, stop = cursor[RUN], cursor[STOP]
-        if budget <= 0 or (len(work.log) and cursor[LOGGED] + EVENTS_PER_BUILD >= len(work.log)):
+        if budget <= 0 or (len(work.log) and cursor[LOGGED] + 2 * EVENTS_PER_BUILD >= len(work.log)):
             return hazards.PAUSED
         if stop == 0:
-            copy(work.memory, 0, batch.states[run])
-            work.clock[0] = line.stops[0]
+            _begin(work, batch.states[run], batch.seeds[run], line.stops[0])
         if work.clock[0] < line.stops[stop]:
-            status, events = _run_to_stop(net, line, batch, work)
+            rates, tallying = line.rates[line.span[stop - 1]], batch.tallies.shape[1] > 0
+            status, events = _run_to_stop(net, work, rates, line.stops[stop], tallying)
             budget -= events + len(work.laws)
             if status:
                 return status
@@ -106,98 +116,151 @@ def advance(net: Network, line: Timeline, batch: Batch, work: Work, budget: int)
 
 
 @inline
-def _run_to_stop(net: Network, line: Timeline, batch: Batch, work: Work) -> tuple[int, int]:
-    """Build the tree, and fire events until the next stop or until it needs building again."""
-    seed, tallying = batch.seeds[work.cursor[RUN]], batch.tallies.shape[1] > 0
-    now, stop = work.clock[0], line.stops[work.cursor[STOP]]
-    rates = line.rates[line.span[work.cursor[STOP] - 1]]
+def _begin(work: Work, state: np.ndarray, seed: np.ndarray, time: float) -> None:
+    copy(work.memory, 0, state)
+    work.clock[0], work.cursor[DRAWN], work.cursor[BLOCK] = time, WIDTH, WIDTH // 4
+    for i in range(4):
+        for lane in range(WIDTH):
+            work.seeds[i, lane] = uint64(uniform(seed) * 2.0**64)
+
+
+@part
+def _run_to_stop(net: Network, work: Work, rates: np.ndarray, stop: float, tallying: bool) -> tuple[int, int]:
+    """Build the tree, and fire events until the stop or until it needs building again."""
+    simd.keep_apart()
     peak = total = build(net, work, rates)
-    status, events, reactions = hazards.DONE, 0, len(rates)
-    limit = EVENTS_PER_BUILD if len(work.log) else max(EVENTS_PER_BUILD, 16 * reactions)
-    began = now
-    while events < limit and COLLAPSE * peak <= total < np.inf:
-        now = min(now + exponential(seed) / total, stop)
-        if now == stop:
-            break
-        v = _choose(work, uniform(seed) * total)
-        if work.laws[v] * rates[v] == 0:  # A sliver of rounding error.
-            break
-        events += 1
-        total += fire(net, work, rates, v, now - began if tallying else 0.0)
-        peak = max(peak, total)
-        work.tally[v] += tallying
-        _log(work, now, v)
-        rounds = settle(net.code, net.triggers, work.memory, 1) if has_events(net) else 0
-        if rounds:
-            status = hazards.ENDLESS_EVENTS if rounds == hazards.MAX_CASCADE else status
-            break
-    for v in range(reactions if tallying else 0):
-        work.tally[reactions + v] += work.laws[v] * (now - began)
+    if not total < np.inf:
+        return hazards.BAD_RATE, 0
+    began = now = work.clock[0]
+    tried = rounds = 0
+    limit = EVENTS_PER_BUILD if len(work.log) else max(EVENTS_PER_BUILD, 16 * len(rates))
+    while now < stop and not rounds and tried < limit and COLLAPSE * peak <= total < np.inf:
+        first, last = _pick_candidates(work, total)
+        count = wasted = 0
+        excess = 0.0
+        for i in range(first, last):
+            work.cursor[DRAWN] = i + 1
+            now = min(now + work.draws[WAIT, i] / (total + excess), stop)
+            if now == stop:
+                break
+            v = work.candidates[i]
+            target = work.draws[SOURCE, i] * (total + excess)
+            if target < excess:
+                v, wasted = uint64(_from_excess(work, target)), wasted + 1
+            rate = work.laws[v] * rates[v]
+            if work.draws[ACCEPT, i] * (rate + work.slack[v]) >= rate:
+                wasted += 1
+                continue
+            count, excess = fire(net, work, rates, v, count, excess, now - began if tallying else 0.0)
+            if tallying:
+                work.tally[v] += 1
+            _log(work, now, v)
+            rounds = settle(net.code, net.triggers, work.memory, 1) if has_events(net) else 0
+            if rounds or count > CHANGES_PER_BLOCK or not excess < np.inf:
+                break
+        peak = max(peak, total + excess)
+        total += _update_tree(work, count)
+        tried += int(last - first)
+        block = work.cursor[BLOCK]
+        work.cursor[BLOCK] = max(1, block // 2) if 4 * wasted > block else min(WIDTH, block + 1)
+    for v in range(len(rates) if tallying else 0):
+        work.tally[len(rates) + v] += work.laws[v] * (now - began)
     work.clock[0] = now
-    return (hazards.BAD_RATE if not events and not total < np.inf else status), events
+    return (hazards.ENDLESS_EVENTS if rounds == hazards.MAX_CASCADE else hazards.DONE), tried
 
 
 @part
 def build(net: Network, work: Work, rates: np.ndarray) -> float:
     """Work out every rate and every node afresh, and return the total."""
-    children = len(rates)
-    for v in range(children):
+    for v in range(len(rates)):
         work.laws[v] = law(net.laws, net.code, v, work.memory)
-    for level in range(len(work.levels)):
-        parents = (children + WIDTH - 1) // WIDTH
+    first, count, total = work.first_leaf, len(rates), 0.0
+    while first:
+        leaves, above, parents = first == work.first_leaf, first // WIDTH, (count + WIDTH - 1) // WIDTH
         for parent in range(parents):
-            node, total = work.levels[level] + parent, 0.0
-            store(work.nodes, node, np.inf)
-            for child in range(parent * WIDTH, min(children, (parent + 1) * WIDTH)):
-                work.nodes[node, child - parent * WIDTH] = total
-                total += (
-                    work.totals[work.levels[level - 1] + child] if level else work.laws[child] * rates[child]
-                )
-            work.totals[node] = total
-        children = parents
-    return work.totals[-1]
+            total = 0.0
+            store(work.nodes, above + parent, np.inf)
+            for child in range(parent * WIDTH, min(count, (parent + 1) * WIDTH)):
+                work.nodes[above + parent, child - parent * WIDTH] = total
+                total += work.laws[child] * rates[child] if leaves else work.totals[first + child]
+            work.totals[above + parent] = total
+        first, count = above, parents
+    return total
 
 
 @inline
-def _choose(work: Work, target: float) -> int:
-    index = 0
-    for level in range(len(work.levels) - 1, -1, -1):
-        node = work.levels[level] + index
-        child = count_bits(bits(load(work.nodes, node) <= target) >> 1)
-        target -= work.nodes[np.uint64(node), np.uint64(child)]
-        index = index * WIDTH + child
-    return index
+def _pick_candidates(work: Work, total: float) -> tuple[uint64, uint64]:
+    """Pick a block of candidates by the present rates, and return their places among the draws."""
+    if work.cursor[DRAWN] == WIDTH:
+        work.cursor[DRAWN] = 0
+        store(work.draws, WAIT, exponential(work.seeds))
+        for kind in range(PICK, ACCEPT + 1):
+            store(work.draws, kind, uniform(work.seeds))
+    first, last = uint64(work.cursor[DRAWN]), uint64(min(WIDTH, work.cursor[DRAWN] + work.cursor[BLOCK]))
+    for i in range(first, last):
+        target, node = work.draws[PICK, i] * total, 0
+        while node < work.first_leaf:
+            child = count_bits(bits(load(work.nodes, node) <= target) >> 1)
+            target -= work.nodes[uint64(node), uint64(child)]
+            node = node * WIDTH + child + 1
+        work.candidates[i] = node - work.first_leaf
+    return first, last
 
 
 @inline
-def fire(net: Network, work: Work, rates: np.ndarray, v: int, elapsed: float) -> float:
-    """Fire a reaction `elapsed` after the tree was built, and return the change of the total rate."""
-    first, last = net.change_start[np.uint64(v)], net.change_start[np.uint64(v + 1)]
+def _from_excess(work: Work, target: float) -> int:
+    k = 0
+    while work.excess[k] <= target:
+        k += 1
+    return work.changed[k]
+
+
+@inline
+def fire(
+    net: Network, work: Work, rates: np.ndarray, v: int, count: int, excess: float, elapsed: float
+) -> tuple[int, float]:
+    """Fire a reaction `elapsed` after the tree was built. Add to the `count` changes and to the excess."""
+    first, last = uint64(net.change_start[v]), uint64(net.change_start[uint64(v) + uint64(1)])
     for i in range(first, last):
         work.memory[net.change_species[i]] += net.change_amount[i]
-    change = 0.0
     for i in range(first, last):
         m = net.change_species[i]
-        for j in range(net.reader_start[m], net.reader_start[np.uint64(m + 1)]):
+        for j in range(uint64(net.reader_start[m]), uint64(net.reader_start[m + uint64(1)])):
             reader = net.readers[j]
             g = law(net.laws, net.code, reader, work.memory)
             rise = g - work.laws[reader]
             work.laws[reader] = g
+            k, change = uint64(count), rise * rates[reader]
+            slack = work.slack[reader] - change
+            work.slack[reader] = kept = where(slack > 0.0, slack, 0.0)
+            excess += kept - slack
+            work.changed[k], work.changes[k], work.excess[k] = reader, change, excess
+            count += 1
             if elapsed:  # By parts: ∫ g dt = g·t − ∫ t dg.
                 work.tally[len(rates) + reader] -= rise * elapsed
-            change += rise * rates[reader]
-            _raise(work, reader, rise * rates[reader])
-    return change
+    return count, excess
 
 
 @inline
-def _raise(work: Work, leaf: int, amount: float) -> None:
-    index = np.int64(leaf)
-    for level in range(len(work.levels)):
-        child, index = index & (WIDTH - 1), index >> 5
-        node = work.levels[level] + index
-        sums = load(work.nodes, node)
-        store(work.nodes, node, where(child < lane_numbers(), sums + amount, sums))
+def _update_tree(work: Work, count: int) -> float:
+    """Apply a block's changes, and return their sum."""
+    total, root = 0.0, load(work.nodes, 0)  # Every change reaches the root, so it stays in registers.
+    for k in range(count):
+        work.slack[work.changed[k]] = 0.0
+        place, change = work.first_leaf + work.changed[k] - 1, work.changes[k]
+        total += change
+        while place >= WIDTH:
+            node = place >> 5
+            store(work.nodes, node, _raised(load(work.nodes, node), place & (WIDTH - 1), change))
+            place = node - 1
+        root = _raised(root, place, change)
+    store(work.nodes, 0, root)
+    return total
+
+
+@inline
+def _raised(sums: Value, child: int, change: float) -> Value:
+    return where(child < simd.lane_numbers(), sums + change, sums)
 
 
 @inline

@@ -116,6 +116,7 @@ def _assignments(text: str) -> Iterable[tuple[str, str]]:
 
 def _reactions(line: str, place: str) -> list[Reaction]:
     equation, at, rate = line.partition("@")
+    rate = rate.strip()
     if not at:
         raise InputError("The reaction has no rate. Add '@ CONSTANT' for mass action, or '@= RATE LAW'.")
     label, _, equation = (part.strip() for part in equation.rpartition(":"))

@@ -1,0 +1,126 @@
+"""Figures of simulations, filters, fits and policies of reaction networks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from kineplan.kinetics import Ensemble, Filtered, Fit, Moments, Policy, Schedule
+
+_MAX_PANELS = 12
+_BEFORE, _AFTER, _FORECAST = "0.55", "C0", "C1"
+
+
+def moments_figure(result: Moments | Ensemble) -> Figure:
+    """The mean, with a band of one standard deviation, of each of the 12 series that vary most."""
+    result = result.moments if isinstance(result, Ensemble) else result
+    shown = _liveliest(result.mean)
+    page, panels = _page([result.names[i] for i in shown], "Mean ± standard deviation")
+    for panel, i in zip(panels, shown, strict=True):
+        _moments(panel, result, i, _AFTER)
+    return page
+
+
+def filter_figure(
+    result: Filtered, observed: Mapping[str, np.ndarray] | None = None, forecast: Ensemble | None = None
+) -> Figure:
+    """The estimate and its central 90%, with `observed` values by name at its times, and a forecast."""
+    shown = _liveliest(result.mean, _MAX_PANELS - 1)
+    title = f"Mean and central 90%; log-likelihood {result.log_likelihood:.2f}"
+    page, panels = _page([*(result.names[i] for i in shown), "Effective sample size"], title)
+    for panel, i in zip(panels, shown, strict=False):
+        _band(panel, result.times, result.mean[:, i], result.low[:, i], result.high[:, i], _AFTER, "estimate")
+        if observed and result.names[i] in observed:
+            panel.plot(result.times, observed[result.names[i]], "k.", markersize=4, label="observed")
+        if forecast:
+            low, high = np.quantile(forecast.counts[:, :, i], [0.05, 0.95], axis=0)
+            _band(panel, forecast.times, forecast.moments.mean[:, i], low, high, _FORECAST, "forecast")
+    panels[-1].plot(result.times, result.effective_size, color=_BEFORE)
+    panels[-1].set_ylim(bottom=0)
+    _legend(page, panels)
+    return page
+
+
+def policy_figure(policy: Policy) -> Figure:
+    """The reward by epoch, the rates found, and the mean counts before and after."""
+    controls = [name for name, value in policy.parameters.items() if np.ndim(_values(value)) <= 1][:5]
+    shown = _liveliest(np.vstack([policy.before.mean, policy.after.mean]), _MAX_PANELS - 1 - len(controls))
+    titles = ["Expected reward", *controls, *(policy.after.names[i] for i in shown)]
+    page, panels = _page(titles, f"Reward {policy.rewards[0]:,.6g} → {policy.reward:,.6g}")
+    margin = 2 * policy.standard_errors
+    _by_epoch(panels[0], policy.rewards)
+    panels[0].fill_between(range(len(margin)), policy.rewards - margin, policy.rewards + margin, alpha=0.2)
+    for panel, name in zip(panels[1:], controls, strict=False):
+        if isinstance(policy.parameters[name], Schedule):
+            times = policy.after.times
+            for values, colour in (policy.parameter_history[0], _BEFORE), (policy.parameters, _AFTER):
+                panel.stairs(values[name](times[:-1]), times, baseline=None, color=colour, linewidth=1.5)
+        else:
+            _by_epoch(panel, [values[name] for values in policy.parameter_history])
+    for panel, i in zip(panels[1 + len(controls) :], shown, strict=True):
+        _moments(panel, policy.before, i, _BEFORE, "before")
+        _moments(panel, policy.after, i, _AFTER, "after")
+    _legend(page, panels)
+    return page
+
+
+def fit_figure(result: Fit) -> Figure:
+    """The log-likelihood and the rates by epoch."""
+    names = list(result.parameters)[: _MAX_PANELS - 1]
+    page, panels = _page(["Log-likelihood", *names], "Maximum likelihood by EM")
+    _by_epoch(panels[0], result.log_likelihoods)
+    for panel, name in zip(panels[1:], names, strict=True):
+        _by_epoch(panel, [np.ravel(_values(values[name]))[:50] for values in result.parameter_history])
+    return page
+
+
+def _values(parameter: Any) -> Any:
+    return parameter.values if isinstance(parameter, Schedule) else parameter
+
+
+def _liveliest(means: np.ndarray, most: int = _MAX_PANELS) -> list[int]:
+    return sorted(np.argsort(-np.ptp(np.nan_to_num(means, posinf=0, neginf=0), axis=0), kind="stable")[:most])
+
+
+def _page(titles: Sequence[str], heading: str) -> tuple[Figure, list[Axes]]:
+    columns = 2 if len(titles) == 4 else min(len(titles), 3)
+    rows = -(-len(titles) // columns)
+    page = Figure(figsize=(max(6, 3.8 * columns), 2.5 * rows + 0.8), layout="constrained")
+    page.suptitle(heading)
+    panels = [page.add_subplot(rows, columns, i + 1, xlabel="time") for i in range(len(titles))]
+    for panel, title in zip(panels, titles, strict=True):
+        panel.set_title(title[:45], parse_math=False, fontsize="medium")
+        panel.spines[["top", "right"]].set_visible(False)
+    return page, panels
+
+
+def _band(panel: Axes, times: Any, mean: Any, low: Any, high: Any, colour: str, label: str | None) -> None:
+    panel.fill_between(times, low, high, color=colour, alpha=0.2, linewidth=0)
+    panel.plot(times, mean, color=colour, label=label)
+
+
+def _moments(panel: Axes, result: Moments, i: int, colour: str, label: str | None = None) -> None:
+    mean, sd = result.mean[:, i], result.sd[:, i]
+    _band(
+        panel,
+        result.times,
+        mean,
+        np.maximum(mean - sd, 0 if mean.min() >= 0 else -np.inf),
+        mean + sd,
+        colour,
+        label,
+    )
+
+
+def _by_epoch(panel: Axes, values: Any) -> None:
+    panel.plot(values, ".-", color=_AFTER)
+    panel.set_xlabel("epoch")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _legend(page: Figure, panels: Iterable[Axes]) -> None:
+    lines = {str(line.get_label()): line for panel in panels for line in panel.get_legend_handles_labels()[0]}
+    page.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=3, frameon=False)
