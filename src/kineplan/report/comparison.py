@@ -1,0 +1,101 @@
+"""The page of `compare`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kineplan.report.charts import Bars, Lines, Table, number, series_colours
+from kineplan.report.headlines import MEASURES, SCORE, Measure, size_of
+from kineplan.report.pages import Page, Section
+from kineplan.report.sections import Days
+from kineplan.traffic.baselines.methods import CONVERGED
+from kineplan.traffic.baselines.result import Comparison, Row
+from kineplan.traffic.planning.schedule import NOISE
+
+_METHODS = {
+    "baseline": "keeps the given departures and takes the fastest routes of an empty road",
+    "coevolution": "is MATSim's search",
+    "neural": "is a neural network, trained by policy gradient",
+    "skm-rates": "sets the rates at which tokens let cars onto each route",
+    "skm": "is kineplan's planner",
+}
+_COLUMNS = {
+    "trip_to_work_min": Measure("Trip to work (min)"),
+    "on_time_ratio": MEASURES["on_time_ratio"],
+    "unfinished_trips": MEASURES["unfinished_trips"],
+    "mean_score": MEASURES["mean_score"],
+    "off_schedule_score": Measure(f"Score, {NOISE / 60:g} minutes off schedule"),
+    "reward_per_hour": Measure("Reward per hour", ",.3f"),
+    "epochs": Measure("Epochs to converge", ",.0f"),
+    "cpu_s": MEASURES["cpu_s"],
+}
+
+
+def comparison_page(result: Comparison) -> Page:
+    scenario, seeds, sections = result.scenario, result.seeds, [_answer(result)]
+    if result.days:
+        # The first two are those that the map starts with.
+        days = Days(dict(sorted(result.days.items(), key=lambda day: day[0] not in ("baseline", "skm"))))
+        sections += [_volumes(days), days.heat_maps(), _convergence(result, days), days.map(), days.timing()]
+    runs = f"seed {seeds[0]}"
+    if len(seeds) > 1:
+        runs = f"seeds {seeds[0]} to {seeds[-1]}; the maps and the charts of a day show {runs}"
+    return Page(
+        f"{scenario.name}: methods compared", f"{size_of(scenario)}; {runs}", sections, scenario.notes
+    )
+
+
+def _answer(result: Comparison) -> Section:
+    text = [f"{result.best} has the best score."] * (len(result.days) > 1)
+    text += ["Each method is shown at its best day, in the same simulator."]
+    text += ["Figures are means over the seeds ± their standard errors."] * (len(result.seeds) > 1)
+    text += [f"Mean times count finished trips only. {SCORE}", *result.notes]
+    cells = [[name, *(_cell(row, column) for column in _COLUMNS)] for name, row in result.rows.items()]
+    table = Table(["Method", *(each.label for each in _COLUMNS.values())], cells, result.best or "")
+    legend = "; ".join(f"{name} {_METHODS[name]}" for name in result.rows)
+    return Section("answer", "The answer", f"{' '.join(text)} The methods: {legend}.", [table])
+
+
+def _cell(row: Row, column: str) -> str:
+    """A mean, with its error unless that rounds to nothing."""
+    show = _COLUMNS[column]
+    mean, error = show(row.mean(column)), show(row.error(column))
+    return mean if error in (show(0), number(None)) else f"{mean}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{error}"
+
+
+def _volumes(days: Days) -> Section:
+    """The paper's Figure 5, with a panel for each method."""
+    section = days.routes()
+    bars, *others = section.panels
+    assert isinstance(bars, Bars)
+    panels = [
+        replace(bars, title=name, series={"Cars": cars}, colours=[colour] * len(bars.categories))
+        for (name, cars), colour in zip(bars.series.items(), series_colours(bars.series), strict=True)
+    ]
+    text = f"{section.text} Each method's panel counts cars, on a scale of its own."
+    return replace(section, text=text, panels=[*panels, *others])
+
+
+def _convergence(result: Comparison, days: Days) -> Section:
+    means = {name: np.mean(result.rows[name].scores, axis=0) for name in days.days}
+    searches = [scores for scores in means.values() if len(scores) > 1]
+    if not searches:
+        return Section("convergence", "", "", [])
+    epochs = np.arange(max(map(len, searches)))
+    series = {
+        name: np.pad(
+            scores, (0, len(epochs) - len(scores)), constant_values=np.nan if len(scores) > 1 else scores[0]
+        )
+        for name, scores in means.items()
+    }
+    bests = [scores.max() for scores in searches]
+    floor = min(bests) - (max(bests) - searches[0][0]) / 40
+    so_far = {name: np.maximum.accumulate(scores) for name, scores in series.items()}
+    close = {name: np.where(scores >= floor, scores, np.nan) for name, scores in so_far.items()}
+    charts = {"Mean score": series, "The best so far, close up": close}
+    panels = [Lines(title, epochs, each, x_label="Epoch", from_zero=False) for title, each in charts.items()]
+    text = (
+        "Each epoch ends in a simulated day. A method counts as converged in the first epoch that makes "
+        f"{CONVERGED:.0%} of its whole gain."
+    )
+    return Section("convergence", "Convergence", text, panels)

@@ -1,0 +1,171 @@
+"""A city's day as a Gymnasium environment, for learning when to send travellers off and by which route.
+
+    env = gymnasium.make("kineplan.traffic.baselines.environment:kineplan/City-v0", scenario="synthtown")
+
+People with the same day form a cohort. Each trip of each cohort has a few routes: those of the token network.
+"""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from kineplan.errors import InputError, KineplanError
+from kineplan.outputs import StrPath
+from kineplan.traffic.planning.rounds import with_routes
+from kineplan.traffic.routing import gather_routes, offsets
+from kineplan.traffic.scenario import Floats, Offsets, Scenario
+from kineplan.traffic.simulation import Simulation
+from kineplan.traffic.sources import load
+from kineplan.traffic.tokens import token_network
+
+Observation = dict[str, np.ndarray]
+MINUTES_SEEN = 60
+
+
+class CityEnv(gymnasium.Env[Observation, np.ndarray]):
+    """An episode is one day in the queue simulator, in steps of `step` minutes.
+
+    Observation: `time`, as a share of the day; and `probes`, by minute of the last hour (the latest last) and
+    watched link, the probe cars on that link as a share of all probes.
+
+    Action: by trip and route, the share of those who wait for that trip who leave by that route within this
+    step. A row that adds up to more than 1 is scaled down. Who still waits at the end of the day leaves then.
+
+    Reward: the mean score, in the last step. That step's `info` has the `Day` as `day`, with each person's
+    score, and by activity the step in which it was left (`steps`) and the route taken (`routes`), or -1.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario | StrPath = "synthtown",
+        *,
+        step: int = 10,
+        probe_share: float = 0.1,
+        watched: int = 32,
+    ):
+        if not (step in range(1, MINUTES_SEEN + 1) and 0 < probe_share <= 1 and watched >= 1):
+            raise InputError(
+                "The environment needs a step of 1 to 60 whole minutes, a probe_share above 0 and at most 1, "
+                "and at least one watched link."
+            )
+        self.scenario = load(scenario)
+        network, settings = token_network(self.scenario), self.scenario.settings
+        self.trips = network.trips
+        """Each has `origins`, the activities that it leaves, and `routes`, tuples of link numbers."""
+        self.times = np.arange(max(0, settings.start_time), min(network.until, settings.end_time), 60 * step)
+        """When each step begins."""
+        if not len(self.times):
+            raise InputError(f"The day of {self.scenario.name} ends before it starts.")
+        routes = [route for trip in self.trips for route in trip.routes]
+        self._route_links = np.array([link for route in routes for link in route], np.int32)
+        self._route_first = offsets(np.array([len(route) for route in routes]))
+        self._trip_first = offsets(np.array([len(trip.routes) for trip in self.trips]))
+        used = np.unique(self._route_links)
+        self.watched = np.sort(
+            used[np.argsort(self.scenario.network.capacity[used], kind="stable")[:watched]]
+        )
+        """The links on which probes are counted: of those on some route, the narrowest."""
+        self._column = np.full(len(self.scenario.network.link_ids), len(self.watched))
+        self._column[self.watched] = np.arange(len(self.watched))
+        self._minutes, self._probe_count = (
+            int(step),
+            int(np.ceil(probe_share * len(self.scenario.population))),
+        )
+        self.observation_space: spaces.Space[Any] = spaces.Dict(
+            time=spaces.Box(0, 1, (1,)), probes=spaces.Box(0, 1, (MINUTES_SEEN, len(self.watched)))
+        )
+        self.action_space = spaces.Box(0, 1, (len(self.trips), np.diff(self._trip_first).max()))
+        self._step = len(self.times)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Start a day, with new probes."""
+        super().reset(seed=seed)
+        people, given = self.scenario.population, self.scenario.plans
+        origins = np.concatenate([trip.origins for trip in self.trips])
+        plans = given._replace(end_time=given.end_time.copy(), duration=given.duration.copy())
+        plans.end_time[origins] = plans.duration[origins] = np.nan
+        self._day = Simulation(self.scenario, plans, seed=int(self.np_random.integers(2**31)))
+        self._probes = self.np_random.choice(len(people), self._probe_count, replace=False)
+        self._seen = np.zeros((MINUTES_SEEN, len(self.watched)), np.float32)
+        self._steps, self._routes = np.full((2, len(people.kind)), -1)
+        self._step = 0
+        return self._observe(), {}
+
+    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Send travellers off, and run one step."""
+        if self._step == len(self.times):
+            raise KineplanError("No day is under way. Call reset first.")
+        shares = np.asarray(action, float)
+        if shares.shape != self.action_space.shape or not ((shares >= 0) & (shares <= 1)).all():
+            raise InputError(
+                f"An action is an array of shares from 0 to 1, of shape {self.action_space.shape}."
+            )
+        self._dispatch(shares)
+        self._drive()
+        self._step += 1
+        if self._step < len(self.times):
+            return self._observe(), 0.0, False, False, {}
+        plans = self._day.plans
+        end_time = plans.end_time.copy()
+        for trip in self.trips:
+            end_time[trip.origins[self._steps[trip.origins] < 0]] = self._day.now
+        self._day.revise(plans._replace(end_time=end_time))
+        day = self._day.finish()
+        return (
+            self._observe(),
+            day.mean_score,
+            True,
+            False,
+            {"day": day, "steps": self._steps, "routes": self._routes},
+        )
+
+    def _observe(self) -> Observation:
+        return {"time": np.array([self._step / len(self.times)], np.float32), "probes": self._seen.copy()}
+
+    def _dispatch(self, shares: Floats) -> None:
+        plans, activity, person = self._day.plans, self._day.activity, self.scenario.population.person
+        leaving, legs, routes = [], [], []
+        for number, trip in enumerate(self.trips):
+            waits = (self._steps[trip.origins] < 0) & (activity[person[trip.origins]] == trip.origins)
+            members, route = self._deal(np.flatnonzero(waits), shares[number, : len(trip.routes)])
+            leaving.append(origins := trip.origins[members])
+            self._steps[origins], self._routes[origins] = self._step, route
+            if len(trip.legs):
+                legs.append(trip.legs[members])
+                routes.append(self._trip_first[number] + route)
+        if not len(origins := np.concatenate(leaving)):
+            return
+        end_time = plans.end_time.copy()
+        end_time[origins] = self.times[self._step] + self.np_random.integers(
+            60 * self._minutes, size=len(origins)
+        )
+        if legs:
+            route = np.concatenate(routes)
+            lengths = np.diff(self._route_first)[route]
+            links = gather_routes(self._route_links, self._route_first[route], lengths)[1]
+            plans = with_routes(plans, np.concatenate(legs), lengths, links)
+        self._day.revise(plans._replace(end_time=end_time))
+
+    def _deal(self, waiting: Offsets, shares: Floats) -> tuple[Offsets, Offsets]:
+        """Who leaves and by which route: random persons, in numbers within one of the shares."""
+        edges = len(waiting) * np.cumsum(shares) / max(1, shares.sum())
+        counts = np.diff(np.minimum(edges + self.np_random.random(), len(waiting)).astype(int), prepend=0)
+        route = np.repeat(np.arange(len(shares)), counts)
+        return self.np_random.choice(waiting, len(route), replace=False) if len(route) else route, route
+
+    def _drive(self) -> None:
+        self._seen = np.roll(self._seen, -self._minutes, axis=0)
+        for minute in range(self._minutes):
+            self._day.advance(self.times[self._step] + 60 * (minute + 1))
+            at = self._day.position[self._probes]
+            counts = np.bincount(
+                self._column[self._day.plans.route_links[at[at >= 0]]], None, len(self.watched) + 1
+            )
+            self._seen[minute - self._minutes] = counts[:-1] / len(self._probes)
+
+
+gymnasium.register("kineplan/City-v0", entry_point=f"{__name__}:CityEnv")

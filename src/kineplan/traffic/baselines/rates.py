@@ -1,0 +1,24 @@
+"""Algorithm 2 on the paper's token network, with the rates that it finds carried out in the queues."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kineplan.traffic.day import Day
+from kineplan.traffic.scenario import Scenario
+from kineplan.traffic.simulation import Simulation
+from kineplan.traffic.tokens import token_network
+
+RUNS = 32
+"""The days that the token model runs in each epoch."""
+
+
+def search_rates(scenario: Scenario, epochs: int = 40, seed: int = 0, **options: Any) -> Iterator[Day]:
+    """Yield the given day, then that of each epoch's token rates. `options` go to `kinetics.optimize`."""
+    network = token_network(scenario)
+    policy = network.optimize(
+        epochs=epochs, seed=seed, threads=1, progress=False, **{"runs": RUNS, **options}
+    )
+    yield Simulation(scenario, seed=seed).finish()
+    for rates in policy.parameter_history[1:]:
+        plans = network.plans(network.model.replace(parameters=rates), seed=seed)
+        yield Simulation(scenario, plans, seed=seed).finish()
