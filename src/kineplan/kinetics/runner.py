@@ -99,10 +99,10 @@ def timeline(model: Model, start: float, times: np.ndarray, columns: Any) -> Tim
 
 
 def choose_kernel(model: Model, runs: int, method: str) -> str:
-    """A step of the lanes costs in proportion to the network, and serves up to 32 runs."""
+    """A step of the lanes costs in proportion to the network, and serves up to 32 runs: to 100 reactions."""
     if method == "leap":
         return "leap"
-    return "lanes" if _step_cost(model) + 8 <= 6 * min(runs, WIDTH) else "sumtree"
+    return "lanes" if _step_cost(model) + 4 <= 3.25 * min(runs, WIDTH) else "sumtree"
 
 
 def _step_cost(model: Model) -> int:

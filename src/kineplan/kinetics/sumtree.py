@@ -49,6 +49,7 @@ from kineplan.kinetics.simd import (
 COLLAPSE = 1e-8  # The share of its peak at which the total rate is no longer trusted.
 EVENTS_PER_BUILD = 1 << 16
 CHANGES_PER_BLOCK = 512
+FITS_IN_CACHE = 8000  # Reactions.
 WAIT, PICK, SOURCE, ACCEPT = range(4)  # The draws of one candidate.
 DRAWN, BLOCK = 3, 4  # Entries of the cursor: the draws used up, and the length of a block.
 
@@ -136,6 +137,8 @@ def _run_to_stop(net: Network, work: Work, rates: np.ndarray, stop: float, tally
     limit = EVENTS_PER_BUILD if len(work.log) else max(EVENTS_PER_BUILD, 16 * len(rates))
     while now < stop and not rounds and tried < limit and COLLAPSE * peak <= total < np.inf:
         first, last = _pick_candidates(work, total)
+        if len(rates) > FITS_IN_CACHE:
+            _fetch_ahead(net, work, rates, work.candidates[first:last])
         count = wasted = 0
         excess = 0.0
         for i in range(first, last):
@@ -205,6 +208,24 @@ def _pick_candidates(work: Work, total: float) -> tuple[uint64, uint64]:
             node = node * WIDTH + child + 1
         work.candidates[i] = node - work.first_leaf
     return first, last
+
+
+@inline
+def _fetch_ahead(net: Network, work: Work, rates: np.ndarray, candidates: np.ndarray) -> None:
+    """Follow each link of the tables for all candidates at once, so that their cache misses overlap."""
+    for v in candidates:
+        simd.prefetch(net.change_start, v)
+        simd.prefetch(work.laws, v)
+        simd.prefetch(work.slack, v)
+        simd.prefetch(rates, v)
+        simd.prefetch(net.laws[v], 0)
+    for v in candidates:
+        simd.prefetch(net.change_species, net.change_start[v])
+        simd.prefetch(net.change_amount, net.change_start[v])
+    for v in candidates:
+        for i in range(net.change_start[v], net.change_start[v + uint64(1)]):
+            simd.prefetch(work.memory, net.change_species[i])
+            simd.prefetch(net.readers, net.reader_start[net.change_species[i]])
 
 
 @inline

@@ -56,6 +56,9 @@ class TokenNetwork:
     trips: list[Trip]
     link: Indices  # That each species is on; −1 for tokens and for people who are not driving.
 
+    def __repr__(self) -> str:
+        return f"<TokenNetwork of {self.scenario.name!r}: {self.model}>"
+
     def optimize(self, *, runs: int = 64, **options: Any) -> Policy:
         """Algorithm 2 on the token rates. The options are those of `kinetics.optimize`."""
         steps = options.pop("steps", round(self.until / 300))
@@ -139,6 +142,9 @@ class FittedNetwork:
     driving: np.ndarray  # Whether a species is of vehicles on its link, and not of people who stay there.
     source: np.ndarray
     target: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"<FittedNetwork of {self.scenario.name!r}: {self.model}>"
 
     def table(self) -> "pd.DataFrame":
         """Each rate above zero, per person and second, with the `time` from which it holds."""
