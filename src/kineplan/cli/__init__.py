@@ -8,16 +8,19 @@ import sys
 import typer
 
 from kineplan import KineplanError, __version__
-from kineplan.cli import kinetics, scenarios, swarm, traffic
+from kineplan.cli import compare, kinetics, scenarios, swarm, traffic, whatif
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 app.command()(traffic.plan)
 app.command()(traffic.simulate)
+app.command()(compare.compare)
 app.command()(scenarios.check)
 app.command()(scenarios.export)
 app.command("import")(scenarios.import_tables)
+app.command()(whatif.edit)
+app.command()(whatif.diff)
 app.add_typer(kinetics.app, name="kinetics")
 app.add_typer(swarm.app, name="swarm")
 

@@ -27,6 +27,8 @@ _PAGES = {
     "Result": "runs:plain_page",
     "Day": "runs:day_page",
     "PlanResult": "runs:plan_page",
+    "Difference": "whatif:difference_page",
+    "Comparison": "comparison:comparison_page",
 }
 """The function that lays out each class of result. They are named, so that a run imports only its own."""
 

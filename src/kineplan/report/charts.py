@@ -77,6 +77,8 @@ class Bars:
     """Half the length of the error bars, for some of the series."""
     colours: Sequence[str] = ()
     """By category, in place of the colour of a lone series."""
+    first_colour: int = 0
+    """How many of the page's series come before these, and are left out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +128,8 @@ class Map:
     """The one to show first, and in a figure."""
     marked: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """Links to ring, by what is special about them."""
+    focus: np.ndarray | None = None
+    """A weight for each link. The first view holds most of it, or else most of the traffic."""
 
     def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The nodes, on one scale in both directions and about the origin."""
@@ -142,9 +146,10 @@ class Map:
         use = np.nansum([layer.sizes[self.frame] for layer in self.layers.values()], axis=0)
         margin = 0.06
         if np.count_nonzero(use) > 1000:
+            use = self.focus if self.focus is not None and np.count_nonzero(self.focus) > 10 else use
             ends = points[:, network.to_node]
             low, high = np.quantile(ends, [0.1, 0.9], axis=1, weights=use, method="inverted_cdf")
-            margin = 0.25
+            margin = 0.5 if use is self.focus else 0.25
         margin = margin * (high - low).max() or 1.0
         return [*(low - margin).tolist(), *(high + margin).tolist()]
 
@@ -167,8 +172,9 @@ class Map:
 Panel = Tiles | Table | Lines | Bars | HeatMap | Map
 
 
-def series_colours(series: Mapping[str, object]) -> list[str]:
-    return [GAIN] if len(series) == 1 else [SERIES[i % len(SERIES)] for i in range(len(series))]
+def series_colours(chart: Lines | Bars) -> list[str]:
+    first, count = chart.first_colour if isinstance(chart, Bars) else 0, len(chart.series)
+    return [GAIN] if count == 1 else [SERIES[(first + i) % len(SERIES)] for i in range(count)]
 
 
 def clock(seconds: float) -> str:

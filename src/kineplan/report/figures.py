@@ -54,6 +54,7 @@ def _clock_axis(axes: Axes, low: float, high: float) -> None:
 def _finish(axes: Axes, chart: Lines | Bars, legend: dict[str, Any]) -> None:
     axes.set(title=_text(chart.title), xlabel=_text(chart.x_label), axisbelow=True)
     axes.grid(axis="y", color="0.9")
+    axes.ticklabel_format(axis="y", style="plain", useOffset=False)
     if len(chart.series) == 1:
         legend.pop(next(iter(chart.series)))
     if legend:
@@ -62,7 +63,7 @@ def _finish(axes: Axes, chart: Lines | Bars, legend: dict[str, Any]) -> None:
 
 def _lines(axes: Axes, chart: Lines) -> None:
     x, legend = np.asarray(chart.x), {}
-    for (name, values), colour in zip(chart.series.items(), series_colours(chart.series), strict=True):
+    for (name, values), colour in zip(chart.series.items(), series_colours(chart), strict=True):
         (legend[name],) = axes.plot(x, values, color=colour)
         if name in chart.bands:
             axes.fill_between(x, *chart.bands[name], color=colour, alpha=0.18, linewidth=0)
@@ -81,7 +82,7 @@ def _lines(axes: Axes, chart: Lines) -> None:
 
 def _bars(axes: Axes, chart: Bars) -> None:
     x, width, legend = np.arange(len(chart.categories)), 0.8 / len(chart.series), {}
-    for i, (name, colour) in enumerate(zip(chart.series, series_colours(chart.series), strict=True)):
+    for i, (name, colour) in enumerate(zip(chart.series, series_colours(chart), strict=True)):
         at, paint = x - 0.4 + (i + 0.5) * width, chart.colours or colour
         legend[name] = axes.bar(at, chart.series[name], width, yerr=chart.errors.get(name), color=paint)
     names = _short(chart.categories)

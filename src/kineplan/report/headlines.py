@@ -23,6 +23,10 @@ MEASURES = {
     "trip_to_work_min": Measure("Trip to work (min)", ",.1f"),
     "on_time_ratio": Measure("On time", ".1%"),
     "mean_score": Measure("Mean score"),
+    "trips": Measure("Trips", ",.0f"),
+    "trip_hours": Measure("Hours of travel", ",.1f"),
+    "delay_hours": Measure("Hours in queues", ",.1f"),
+    "car_km": Measure("Car km", ",.0f"),
     "epochs": Measure("Epochs", ",.0f"),
     "cpu_s": Measure("CPU (s)", ",.1f"),
 }

@@ -39,7 +39,7 @@ def _asset(name: str) -> str:
 def _chart(panel: Panel) -> dict[str, Any]:
     data = _map(panel) if isinstance(panel, Map) else {name: _plain(v) for name, v in vars(panel).items()}
     if isinstance(panel, Lines | Bars):
-        data["palette"] = charts.series_colours(panel.series)
+        data["palette"] = charts.series_colours(panel)
     return {"kind": type(panel).__name__, **data}
 
 

@@ -16,17 +16,23 @@ _SMALL_NETWORK, _WORST_LINKS, _TABLE_LINKS, _MOST_ROUTES = 40, 20, 10, 12
 
 
 class Days:
-    """Named days on networks with the same links, summed up once for all the sections that show them."""
+    """Named days, summed up once for all the sections that show them. Links are matched by id."""
 
     def __init__(self, days: Mapping[str, Day]):
         self.days = days
-        self.network = next(iter(days.values())).scenario.network
+        self.common = profiles.common_links({name: day.scenario.network for name, day in days.items()})
+        self.network = self.common.network
         self.edges = profiles.time_edges(days.values())
         self.frames = ["Whole day", *map("{}–{}".format, map(clock, self.edges), map(clock, self.edges[1:]))]
 
     @cached_property
     def profiles(self) -> dict[str, profiles.LinkProfile]:
-        return {name: profiles.link_profile(day, self.edges) for name, day in self.days.items()}
+        return {
+            name: profiles.LinkProfile(
+                *(self.common.spread(name, each) for each in profiles.link_profile(day, self.edges))
+            )
+            for name, day in self.days.items()
+        }
 
     def worst(self, count: int) -> Offsets:
         """The links with the most delay on any of the days and, among equals, the most cars."""
@@ -55,7 +61,10 @@ class Days:
         return Section("map", "Where time is lost", text, [chart])
 
     def routes(self) -> Section:
-        """The paper's Figure 5: cars by route where many share their ends, and else by link."""
+        """The paper's Figure 5: cars by route where many share their ends, and else by link.
+
+        The days must number their links alike.
+        """
         ids, found = self.network.link_ids, profiles.route_counts(self.days, least_share=0.1)
         if found is None or len(found.routes) < 2:
             bars = self._cars(self.worst(_WORST_LINKS), "Link, the most delayed first")
@@ -103,13 +112,17 @@ class Days:
             for name, day in self.days.items()
         ]
         which = "each link" if count <= _SMALL_NETWORK else f"the {len(links)} links with the most delay"
-        text = f"The mean number of cars on {which}. A long dark streak is a queue that lasts."
+        text = f"The mean number of cars, moving or queueing, on {which}."
         return Section("heat", "Links through the day", text, panels)
 
     def timing(self) -> Section:
         edges = profiles.time_edges(self.days.values(), 200)
+        step = edges[1] - edges[0]
+        edges = np.concatenate(
+            [edges[:1][edges[:1] > 0] - step, edges, edges[-1:] + step]
+        )  # Start and end at 0.
         counts = {name: profiles.trip_counts(day, edges) for name, day in self.days.items()}
-        step, middles = edges[1] - edges[0], (edges[:-1] + edges[1:]) / 2
+        middles = (edges[:-1] + edges[1:]) / 2
         per = f"per {step / 60:g} minutes" if step > 60 else "per minute"
         charts = {f"Departures {per}": middles, f"Arrivals {per}": middles, "Trips under way": edges[1:]}
         panels = [

@@ -1,6 +1,7 @@
 """A day summed up by link, by time and by route, for reports."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from kineplan.compiled import inline, lean_kernel
 from kineplan.traffic.basics import once_each
 from kineplan.traffic.day import Day
-from kineplan.traffic.scenario import CAR, Floats, Indices, Offsets, Plans
+from kineplan.traffic.scenario import CAR, Floats, Indices, Network, Offsets, Plans
 from kineplan.traffic.scoring import along_routes, leg_metres
 
 _STEPS = 60 * np.array([1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440])
 _MOST_CELLS = 3_000_000
+_LINK_FIELDS = ("link_ids", "length", "freespeed", "capacity", "lanes", "modes")
 _CARS, _DELAY, _PRESENCE = range(3)
 
 
@@ -33,6 +35,44 @@ class RouteCounts(NamedTuple):
     routes: list[Indices]
     cars: dict[str, Offsets]
     """By day, the cars on each of `routes`."""
+
+
+class CommonLinks(NamedTuple):
+    """The links of several named networks, matched by id."""
+
+    network: Network
+    """For drawing: the first network and the links that others add, open to cars if they are in any."""
+    positions: dict[str, Offsets]
+
+    def spread(self, name: str, values: Floats) -> Floats:
+        """One network's `values`, by link along the last axis, on the common links: 0 where it has none."""
+        links = len(self.network.link_ids)
+        if np.array_equal(self.positions[name], np.arange(links)):
+            return values
+        common = np.zeros((*values.shape[:-1], links))
+        common[..., self.positions[name]] = values
+        return common
+
+
+def common_links(networks: Mapping[str, Network]) -> CommonLinks:
+    first = common = next(iter(networks.values()))
+    positions = {}
+    for name, network in networks.items():
+        if network is first:
+            positions[name] = np.arange(len(first.link_ids))
+            continue
+        at = np.array([common.link_index.get(link, -1) for link in network.link_ids])
+        added = np.flatnonzero(at < 0)
+        at[added], positions[name] = len(common.link_ids) + np.arange(len(added)), at
+        ends = np.concatenate([network.from_node[added], network.to_node[added]])
+        start, end = len(common.node_ids) + np.arange(len(ends), dtype=np.int32).reshape(2, -1)
+        more = {field: getattr(network, field)[added] for field in _LINK_FIELDS}
+        more |= {field: getattr(network, field)[ends] for field in ("node_ids", "node_x", "node_y")}
+        more |= {"from_node": start, "to_node": end}
+        grown: dict = {field: np.append(getattr(common, field), more[field]) for field in more}
+        grown["modes"][at[network.car]] = network.modes[network.car]
+        common = replace(common, **grown)
+    return CommonLinks(common, positions)
 
 
 def time_edges(days: Iterable[Day], most: int = 80) -> Floats:
