@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -34,3 +37,19 @@ def part(function: F) -> F:
 def inline(function: F) -> F:
     """Compile a small, hot `part` into each of its callers."""
     return _compiler(_nrt=False, no_cpython_wrapper=True, forceinline=True)(function)
+
+
+@intrinsic
+def _prefetch(context: Any, array: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # To read, to keep, as data.
+
+    return types.void(array, types.int64), generate
+
+
+prefetch = cast(Callable[[Any, int], None], _prefetch)
+"""In a kernel, ask the processor to load `array[position]` ahead of its use. Any position is safe."""

@@ -7,9 +7,9 @@ seed, and results come back in the order of the tasks.
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import repeat
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kineplan.errors import InputError
 
@@ -29,9 +29,18 @@ def thread_count(threads: int | None = None) -> int:
     return threads
 
 
-def thread_pool(threads: int | None = None) -> AbstractContextManager[Executor | None]:
-    """Threads for many calls of `run_tasks`, or None where there is to be only one."""
-    return ThreadPoolExecutor(thread_count(threads)) if thread_count(threads) > 1 else nullcontext()
+class Workers(NamedTuple):
+    """Threads for many calls of `run_tasks`. One thread needs no pool."""
+
+    pool: Executor | None = None
+    count: int = 1  # type: ignore[assignment]
+
+
+@contextmanager
+def thread_pool(threads: int | None = None) -> Iterator[Workers]:
+    count = thread_count(threads)
+    with ThreadPoolExecutor(count) if count > 1 else nullcontext() as pool:
+        yield Workers(pool, count)
 
 
 def run_tasks(

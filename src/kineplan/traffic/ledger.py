@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline
+from kineplan.compiled import inline, prefetch
 from kineplan.traffic.basics import Record, Records
 from kineplan.traffic.scenario import Floats, Indices, LinkWindows, Network
 from kineplan.traffic.timetable import NEVER, Timetable, look_up, timetable
@@ -25,9 +25,10 @@ PACE_STEP, PACE_STEPS = 256, 1024
 
 PAGE = np.dtype(
     [
-        ("start", "i8"),  # The link's first position in `entries` and `index`.
+        ("start", "u4"),  # The link's first position in `entries` and `index`.
         ("count", "i4"),
         ("settled", "i4"),  # How many of them are in order and priced. The rest are newly appended.
+        ("slots", "i4"),
         ("room", "i4"),
         ("headway", "f4"),
         ("drive", "f4"),
@@ -42,9 +43,11 @@ ENTRY = np.dtype(
         ("token", "f4"),  # When those ahead leave it a token.
         ("slope", "f4"),
         ("curve", "f4"),
-        ("blocked", "f4"),
         ("leg", "i4"),
-    ]
+        ("blocked", "u2"),
+        ("hole", "?"),  # Whether this is a free place. It mirrors the entry behind, so quotes need not care.
+    ],
+    align=True,
 )
 
 
@@ -54,7 +57,7 @@ class Ledger(NamedTuple):
     entries: Records
     """Each page ends with an entry that is never ready. Pages with no room share the one at position 0."""
     index: Indices
-    """A page's hours are cut into as many slots as it has entries. This is each slot's first entry."""
+    """A page's hours are cut into about as many slots as it has entries. A search may start at this entry."""
     worth: NDArray[np.float32]
     """The score that each leg loses by a second of delay, or `AWAY`."""
     pace: Floats
@@ -86,7 +89,7 @@ def empty_ledger(
     pages["drive"] = network.drive_seconds
     pages["varies"][np.concatenate([capacity_factors.link, tolls.link])] = True
     steps = timetable(capacity_factors, len(pages), np.multiply), timetable(tolls, len(pages), np.add)
-    end = np.array([(np.inf, 0, 0, 0, 0, -1)], ENTRY)
+    end = np.array([(np.inf, 0, 0, 0, -1, 0, False)], ENTRY)
     return Ledger(
         pages,
         end,
@@ -112,7 +115,17 @@ def slot(ledger: Ledger, count: int, time: float) -> int:
 def near(ledger: Ledger, page: Record, time: float) -> int:
     """The position of the first passage that is ready after `time`, or one a little before it."""
     start = np.uint64(page.start)
-    return start + np.uint64(ledger.index[start + slot(ledger, page.count, time)])  # type: ignore[return-value]
+    return start + np.uint64(ledger.index[start + slot(ledger, page.slots, time)])  # type: ignore[return-value]
+
+
+@inline
+def expect(ledger: Ledger, link: int, time: float) -> None:
+    """Start loading from memory what a quote for about `time` will read."""
+    page = ledger.pages[link]
+    at = np.int64(page.start + slot(ledger, page.slots, time))
+    prefetch(ledger.index, at)
+    for offset in (-3, 0, 3):
+        prefetch(ledger.entries, at + offset)
 
 
 @inline

@@ -8,7 +8,7 @@ from kineplan.compiled import inline, lean_kernel, part
 from kineplan.parallel import run_tasks
 from kineplan.traffic.basics import Heap, Records, pop, push
 from kineplan.traffic.graph import FAR, TICKS, Graph, road_graph, with_seconds
-from kineplan.traffic.ledger import Ledger, added_harm, arrival, empty_ledger, quote, toll
+from kineplan.traffic.ledger import Ledger, added_harm, arrival, empty_ledger, expect, quote, toll
 from kineplan.traffic.scenario import Floats, Indices, Network, Offsets
 
 LABEL = np.dtype(
@@ -116,6 +116,9 @@ def find_route(
             if cost < there.cost:
                 there.cost, there.time, there.paid, there.follower = cost, leave + 1, paid, follower
                 there.parent, there.link = vertex, arc.link
+                if head != goal and len(ledger.worth):
+                    for onward in graph.arcs[graph.first[head] : graph.first[head + 1]]:
+                        expect(ledger, onward.link, leave + onward.seconds)
                 push(heap, int(min(cost + there.remaining, 1e8) * TICKS), head)
     return len(search.route)
 

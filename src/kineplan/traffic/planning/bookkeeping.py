@@ -1,130 +1,85 @@
-"""Keeping a ledger: refitting it to a simulated day, and posting what travellers book and hand back."""
+"""Keeping a ledger: its memory, and the clerks who post to it."""
 
-from concurrent.futures import Executor
+from collections.abc import Callable
 
 import numpy as np
 
-from kineplan.compiled import inline, lean_kernel
-from kineplan.parallel import run_tasks
-from kineplan.traffic.basics import Records
+from kineplan.parallel import Workers, run_tasks
 from kineplan.traffic.day import Day
 from kineplan.traffic.ledger import AWAY, ENTRY, PACE_STEP, PACE_STEPS, Ledger
-from kineplan.traffic.planning.settling import settle
+from kineplan.traffic.planning import posting
+from kineplan.traffic.planning.posting import LINK, Clerk, Passages
 from kineplan.traffic.scenario import Floats, Indices, Offsets, Plans
 
-ENTRIES_PER_TASK = 100_000
+NO_BOOKINGS = np.empty((0, 3), np.int32)
+PASSAGES_PER_CLERK = 1_000_000
+"""A ledger with fewer for each thread has fewer clerks: handing over would cost more than it saves."""
 
 
-def refit(ledger: Ledger, day: Day) -> Ledger:
-    """Replace the passages by those of `day`. Like `post`, this reuses the ledger's memory and leaves it unsettled."""
-    ledger = make_room(cleared(ledger), count_passages(day.plans, len(ledger.pages)))
-    _enter_day(ledger, day.plans, day.departure, day.left, day.blocked)
-    return ledger
+class Books:
+    """A ledger under change. Its arrays are reused from day to day, and replaced when they must grow."""
 
+    def __init__(self, ledger: Ledger, workers: Workers):
+        self.ledger, self._workers = ledger, workers
+        self._wanted = np.zeros(len(ledger.pages), np.int32)
 
-def cleared(ledger: Ledger) -> Ledger:
-    for field in ("start", "count", "settled", "room", "stale"):
-        ledger.pages[field] = 0
-    return ledger
+    def open(self, plans: Plans, departures: Floats) -> None:
+        """Empty the ledger, and lay it out for about the routes of `plans` and traffic at about these times."""
+        pages, pace = self.ledger.pages, self.ledger.pace
+        for field in ("start", "count", "settled", "slots", "room", "stale"):
+            pages[field] = 0
+        steps = np.clip(departures // PACE_STEP, 0, PACE_STEPS - 2).astype(int)
+        density = np.convolve(np.bincount(steps, minlength=PACE_STEPS), np.ones(15), "same")
+        density = density + 1 + len(departures) / PACE_STEPS
+        pace[1:] = np.cumsum(density) / (density.sum() + 1)
+        clerks = min(self._workers.count, 1 + len(plans.route_links) // PASSAGES_PER_CLERK)
+        keeper = np.arange(len(pages)) // 16 % clerks
+        lists = np.zeros((clerks, len(pages) + 1), np.int32)
+        self._clerks = [Clerk(keeper == k, lists[k], np.empty((2, 1), ENTRY)) for k in range(clerks)]
+        self._marks, self._bookings = np.array([1, 0]), NO_BOOKINGS
+        self.forget_times(plans)
+        self._make_room(plans.route_links)
 
+    def enter_day(self, day: Day) -> None:
+        """Enter the day whose plans the ledger was opened for."""
+        self._held = Passages(
+            day.plans.route_first, day.plans.route_links, day.departure, day.left, day.blocked
+        )
+        self._each_clerk(posting.enter_day, self._held)
 
-def set_pace(ledger: Ledger, times: Floats) -> None:
-    """Tell an empty ledger about when traffic is to be expected. This bears on speed alone."""
-    counts = np.bincount(np.clip(times // PACE_STEP, 0, PACE_STEPS - 2).astype(int), minlength=PACE_STEPS)
-    density = np.convolve(counts, np.ones(15), "same") + 1 + len(times) / PACE_STEPS
-    ledger.pace[1:] = np.cumsum(density) / (density.sum() + 1)
+    def forget_times(self, plans: Plans) -> None:
+        """Note that the ledger holds the routes of `plans`, at times that are not on record."""
+        unknown = np.empty(0), np.empty(0, np.int32), np.empty(0, np.uint16)
+        self._held = Passages(plans.route_first, plans.route_links, *unknown)
 
+    def book(self, bookings: Indices) -> None:
+        """Have `bookings` entered at the next `hand_back`."""
+        self._make_room(np.ascontiguousarray(bookings[:, LINK]))
+        self._bookings = bookings
 
-@lean_kernel
-def hand_back(ledger: Ledger, plans: Plans, legs: Offsets) -> None:
-    for leg in legs:
-        ledger.worth[leg] = AWAY
-        for at in range(plans.route_first[leg], plans.route_first[leg + 1]):
-            page = ledger.pages[plans.route_links[at]]
-            page.stale |= page.count > 0
+    def hand_back(self, legs: Offsets) -> None:
+        """Take out the passages of `legs`, and make the ledger ready to quote."""
+        self.ledger.worth[legs] = AWAY
+        self._each_clerk(posting.post, self._bookings, self._held, legs)
+        self._bookings = NO_BOOKINGS
 
+    def _each_clerk(self, work: Callable[..., None], *arguments: object) -> None:
+        def keep(ledger: Ledger, clerk: Clerk) -> None:
+            work(ledger, clerk, *arguments)
 
-def count_passages(plans: Plans, links: int) -> Offsets:
-    counts = np.zeros(links, np.int64)
-    _count(plans.route_links, counts)
-    return counts
+        pool = self._workers.pool if len(self._clerks) > 1 else None
+        list(run_tasks(keep, self.ledger, self._clerks, executor=pool, threads=1))
 
-
-def post(ledger: Ledger, bookings: Records) -> Ledger:
-    """Append bookings to their pages."""
-    ledger = make_room(ledger, np.bincount(bookings["link"], minlength=len(ledger.pages)))
-    _enter_bookings(ledger, bookings)
-    return ledger
-
-
-def make_room(ledger: Ledger, more: Offsets) -> Ledger:
-    """Move each page that cannot take `more` entries to a larger place after all the others."""
-    pages = ledger.pages
-    full = np.flatnonzero((pages["count"] + more >= pages["room"]) & (more > 0))
-    if not len(full):
-        return ledger
-    used = (pages["start"] + pages["room"]).max(initial=1)
-    room = (pages["count"][full] + more[full]) * 9 // 8 + 8
-    ends = used + np.cumsum(room)
-    if ends[-1] > len(ledger.entries):
-        # Memory that is never written takes no space, so a generous size is free.
-        entries, index = np.empty(3 * ends[-1], ENTRY), np.empty(3 * ends[-1], np.int32)
-        entries[:used] = ledger.entries[:used]
-        index[:used] = ledger.index[:used]
-        ledger = ledger._replace(entries=entries, index=index)
-    _move_pages(ledger, full, ends - room)
-    pages["room"][full] = room
-    return ledger
-
-
-def settle_all(ledger: Ledger, pool: Executor | None) -> None:
-    """Settle every page, so that the ledger can quote again."""
-    links = np.flatnonzero(ledger.pages["stale"])
-    task = np.cumsum(ledger.pages["count"][links]) // ENTRIES_PER_TASK
-    tasks = np.split(links, np.flatnonzero(np.diff(task)) + 1)
-    list(run_tasks(_settle_some, ledger, tasks, executor=pool, threads=1))
-
-
-def _settle_some(ledger: Ledger, links: Offsets) -> None:
-    settle(ledger, links, np.empty((2, ledger.pages["count"][links].max(initial=0) + 1), ENTRY))
-
-
-@lean_kernel
-def _count(links: Indices, counts: Offsets) -> None:
-    for link in links:
-        counts[link] += 1
-
-
-@lean_kernel
-def _move_pages(ledger: Ledger, links: Offsets, starts: Offsets) -> None:
-    for moved in range(len(links)):
-        page = ledger.pages[links[moved]]
-        for at in range(page.count):
-            ledger.entries[starts[moved] + at] = ledger.entries[page.start + at]
-        page.start, page.stale = starts[moved], True
-
-
-@inline
-def _enter(ledger: Ledger, link: int, leg: int, ready: float, blocked: float) -> None:
-    page = ledger.pages[link]
-    entry = ledger.entries[page.start + page.count]
-    entry.leg, entry.ready, entry.blocked = leg, ready, blocked
-    page.count, page.stale = page.count + 1, True
-
-
-@lean_kernel
-def _enter_bookings(ledger: Ledger, bookings: Records) -> None:
-    for at in range(len(bookings) - 1):
-        if bookings[at].leg == bookings[at + 1].leg:  # A leg's last link costs no token.
-            _enter(ledger, bookings[at].link, bookings[at].leg, bookings[at].ready, 0.0)
-
-
-@lean_kernel
-def _enter_day(ledger: Ledger, plans: Plans, departure: Floats, left: Indices, blocked: np.ndarray) -> None:
-    for leg in range(len(departure)):
-        ready = departure[leg]
-        for at in range(plans.route_first[leg], plans.route_first[leg + 1] - 1):
-            if np.isnan(ready):
-                break
-            _enter(ledger, plans.route_links[at], leg, ready, float(blocked[at]))
-            ready = left[at] + ledger.pages[plans.route_links[at + 1]].drive if left[at] >= 0 else np.nan
+    def _make_room(self, links: Indices) -> None:
+        while not posting.make_room(self.ledger, links, self._wanted, self._marks):
+            # Memory that is never written takes no space, so a generous size is free.
+            used, size = (
+                self._marks[0],
+                2 * len(self.ledger.entries) + 3 * len(links) + 32 * len(self._wanted),
+            )
+            entries, index = np.empty(size, ENTRY), np.empty(size, np.int32)
+            entries[:used], index[:used] = self.ledger.entries[:used], self.ledger.index[:used]
+            self.ledger = self.ledger._replace(entries=entries, index=index)
+        if self._marks[1] > self._clerks[0].scratch.shape[1]:
+            shape = 2, 2 * self._marks[1]
+            self._clerks = [clerk._replace(scratch=np.empty(shape, ENTRY)) for clerk in self._clerks]

@@ -6,15 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kineplan.compiled import inline, lean_kernel, part
-from kineplan.traffic.basics import Records
 from kineplan.traffic.ledger import Ledger, arrival, quote
 from kineplan.traffic.planning.departures import Table, draw_departures
+from kineplan.traffic.planning.posting import LEG, LINK, READY
 from kineplan.traffic.planning.world import Terms, World, departure_after, drive, worth
 from kineplan.traffic.routing import Search, Taste, find_route, lower_bound
 from kineplan.traffic.scenario import CAR, Floats, Indices
+from kineplan.traffic.timetable import NEVER
 
-BOOKING = np.dtype([("leg", "i4"), ("link", "i4"), ("ready", "f4")])
-"""A passage that a draw has chosen. Those of one leg follow each other along its route."""
 PUNCTUAL = np.zeros(1)
 SEXTILES = np.array([-1.38, -0.67, -0.21, 0.21, 0.67, 1.38])
 """The middles of six equally likely ranges of a standard normal."""
@@ -25,13 +24,19 @@ class Desk(NamedTuple):
 
     search: Search
     table: Table
-    bookings: Records
+    bookings: Indices
+
+
+class Drawn(NamedTuple):
+    """What draws leave, by leg, besides their bookings."""
+
+    worth: NDArray[np.float32]
+    links: Indices
+    """How many links the route has."""
 
 
 @lean_kernel
-def draw_days(
-    world: World, terms: Terms, desk: Desk, persons: Indices, worths: NDArray[np.float32]
-) -> tuple[int, int]:
+def draw_days(world: World, terms: Terms, desk: Desk, persons: Indices, drawn: Drawn) -> tuple[int, int]:
     """Draw until the bookings might overflow. Return how many persons are done, and how many bookings made."""
     booked = 0
     for done in range(len(persons)):
@@ -41,26 +46,26 @@ def draw_days(
             return done, booked
         if first < last and terms.reach:
             draw_departures(world, terms, desk.table, person)
-        booked = _draw_routes(world, terms, desk, person, booked)
+        booked = _draw_routes(world, terms, desk, person, booked, drawn)
         for leg in range(first, last):
-            worths[leg] = worth(world, person, leg)
+            drawn.worth[leg] = worth(world, person, leg)
     return len(persons), booked
 
 
 @inline
-def _draw_routes(world: World, terms: Terms, desk: Desk, person: int, booked: int) -> int:
+def _draw_routes(world: World, terms: Terms, desk: Desk, person: int, booked: int, drawn: Drawn) -> int:
     """Go through the day at the chosen times, taking a better route where there is one."""
     plans, time = world.plans, 0.0
     for leg in range(world.rules.first[person], world.freedom.last[person]):
         time = world.times.departure[leg] = departure_after(plans, leg, time)
         if world.rules.mode[leg] == CAR:
             route = plans.route_links[plans.route_first[leg] : plans.route_first[leg + 1]]
-            if terms.greed and route[0] != route[-1]:
+            if terms.greed and route[world.freedom.driven[leg]] != route[-1]:
                 begins = _better_route(world, terms, desk, person, leg, route)
                 if begins < len(desk.search.route):
                     route = desk.search.route[begins:]
             time = _book(world.ledger, leg, route, time, desk.bookings[booked:])
-            booked += len(route)
+            booked, drawn.links[leg] = booked + len(route), len(route)
         time = world.times.arrival[leg + 1] = time + np.ceil(world.rules.leg_seconds[leg])
     return booked
 
@@ -78,11 +83,20 @@ def _better_route(world: World, terms: Terms, desk: Desk, person: int, leg: int,
     if at_stake * terms.effort < len(route):
         return none
     by_metre = max(0.0, -per_metre) / per_second
-    taste = Taste(terms.care / per_second, money / per_second, by_metre, terms.greed, at_stake * terms.effort)
-    crossing = quote(world.ledger, origin, time).leave + 1
+    greed = terms.greed + terms.boldness * at_stake / (least + 60)
+    taste = Taste(terms.care / per_second, money / per_second, by_metre, greed, at_stake * terms.effort)
+    crossing, driven = quote(world.ledger, origin, time).leave + 1, world.freedom.driven[leg]
+    for step in range(1, driven + 1):
+        origin = np.int64(route[step])
+        crossing = quote(world.ledger, origin, crossing + world.ledger.pages[origin].drive).leave + 1
     begins = find_route(world.graph, world.ledger, desk.search, taste, origin, destination, crossing)
+    if begins == none or begins < driven:
+        return none
+    begins -= driven
+    for step in range(driven):
+        desk.search.route[begins + step] = route[step]
     found = desk.search.route[begins:]
-    if begins == none or _same(route, found):
+    if _same(route, found):
         return none
     gain = (1 - terms.caution) * (punctual - _loss(world, terms, desk, person, leg, found, PUNCTUAL))
     if terms.caution:
@@ -116,13 +130,13 @@ def _same(route: Indices, other: Indices) -> bool:
 
 
 @inline
-def _book(ledger: Ledger, leg: int, route: Indices, time: float, bookings: Records) -> float:
+def _book(ledger: Ledger, leg: int, route: Indices, time: float, bookings: Indices) -> float:
     """Note when a car that departs at `time` reaches the end of each link, and return when it arrives."""
     for step in range(len(route)):
         link = np.int64(route[step])
         if step:
             time += 1 + ledger.pages[link].drive
-        bookings[step].leg, bookings[step].link, bookings[step].ready = leg, link, time
+        bookings[step, LEG], bookings[step, LINK], bookings[step, READY] = leg, link, min(time, NEVER)
         if step < len(route) - 1:
             time = quote(ledger, link, time).leave
         elif step:

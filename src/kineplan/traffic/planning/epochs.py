@@ -63,13 +63,15 @@ def plan(
     scenario, path = load(scenario), checkpoint and Path(checkpoint)
     run = fingerprint(scenario, epochs, objective, max_shift, compliance, seed) if path else ""
     saved = restore(path, run) if resume and path and path.exists() else None
-    with thread_pool(threads) as pool, progress_bar("Planning", epochs + 1, show=progress) as advance:
+    with thread_pool(threads) as workers, progress_bar("Planning", epochs + 1, show=progress) as advance:
         before = Simulation(scenario, seed=seed).finish()
-        planner = Planner(scenario, freedom(before, np.inf if max_shift is None else 60 * max_shift), pool)
+        planner = Planner(scenario, freedom(before, np.inf if max_shift is None else 60 * max_shift), workers)
         follows = np.random.default_rng([seed, 0]).permutation(len(before.score)) < compliance * len(
             before.score
         )
-        loop = _Loop(planner, before, ideal_day(planner), objective, follows, saved)
+        loop = _Loop(
+            planner, before, ideal_day(scenario, planner.world.freedom, workers), objective, follows, saved
+        )
         advance(len(loop.state.history))
         try:
             for epoch in range(len(loop.state.history) - 1, epochs):

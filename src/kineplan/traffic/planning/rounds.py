@@ -1,48 +1,38 @@
 """A round of draws: the E-step, in batches against a ledger that is frozen within each.
 
 A batch hands back its tokens, draws in parallel, and posts what it has booked, so each person sees the choices
-of all the batches before hers. Batches and tasks are cut by size alone: the threads change no result.
+of all the batches before hers. Batches are cut by size alone: the threads change no result.
 """
 
-from concurrent.futures import Executor
+from itertools import pairwise
 from queue import Empty, SimpleQueue
 
 import numpy as np
 
 from kineplan.compiled import lean_kernel
-from kineplan.parallel import run_tasks
-from kineplan.traffic.basics import Records
+from kineplan.parallel import Workers, run_tasks
 from kineplan.traffic.day import Day
 from kineplan.traffic.graph import road_graph
 from kineplan.traffic.ledger import empty_ledger
-from kineplan.traffic.planning.bookkeeping import (
-    cleared,
-    count_passages,
-    hand_back,
-    make_room,
-    post,
-    refit,
-    set_pace,
-    settle_all,
-)
+from kineplan.traffic.planning.bookkeeping import Books
 from kineplan.traffic.planning.departures import new_table
-from kineplan.traffic.planning.draws import BOOKING, Desk, draw_days
+from kineplan.traffic.planning.draws import Desk, Drawn, draw_days
+from kineplan.traffic.planning.posting import LINK
 from kineplan.traffic.planning.world import Freedom, Terms, World, worth
 from kineplan.traffic.routing import gather_routes, new_search, offsets
-from kineplan.traffic.scenario import Indices, Offsets, Plans, Scenario
+from kineplan.traffic.scenario import Indices, Plans, Scenario
 from kineplan.traffic.scoring import Times, scoring_rules
 from kineplan.traffic.simulation import deadlines
 
 MOST_CANDIDATES = 63
-TASKS_PER_BATCH = 8
-PERSONS_PER_TASK = 24, 1024
+PERSONS_PER_TASK = 16, 1024
 
 
 class Planner:
     """A scenario's ledger and plans, which rounds of draws improve."""
 
-    def __init__(self, scenario: Scenario, freedom: Freedom, pool: Executor | None = None):
-        self.scenario, self._pool = scenario, pool
+    def __init__(self, scenario: Scenario, freedom: Freedom, workers: Workers = Workers()):  # noqa: B008
+        self.scenario, self._workers = scenario, workers
         self._desks: SimpleQueue[Desk] = SimpleQueue()
         legs = len(scenario.population.kind)
         ledger = empty_ledger(
@@ -51,7 +41,10 @@ class Planner:
             capacity_factors=scenario.capacity_factors,
             tolls=scenario.tolls,
         )._replace(worth=np.zeros(legs, np.float32))
-        self._worths = np.zeros(legs, np.float32)
+        self._books, self._drawn = (
+            Books(ledger, workers),
+            Drawn(np.zeros(legs, np.float32), np.zeros(legs, np.int32)),
+        )
         times = Times(np.zeros(legs), np.zeros(legs))
         self.world = World(
             road_graph(scenario.network), ledger, scoring_rules(scenario), freedom, scenario.plans, times
@@ -59,10 +52,11 @@ class Planner:
 
     def start(self, plans: Plans, times: Times) -> None:
         """Take up `plans` on empty roads, expecting `times`."""
-        ledger = make_room(cleared(self.world.ledger), count_passages(plans, len(self.world.ledger.pages)))
-        set_pace(ledger, times.departure[(np.diff(plans.route_first) > 0) & ~np.isnan(times.departure)])
+        self._books.open(
+            plans, times.departure[(np.diff(plans.route_first) > 0) & ~np.isnan(times.departure)]
+        )
         self.world = self.world._replace(
-            ledger=ledger,
+            ledger=self._books.ledger,
             plans=deadlines(self.scenario, plans),
             times=Times(times.arrival.copy(), times.departure.copy()),
         )
@@ -71,8 +65,8 @@ class Planner:
         """The M-step: refit the ledger to `day`. Persons who did not finish it expect the times `otherwise`."""
         cut_off = ~np.isnan(day.stuck)[self.scenario.population.person]
         self.start(day.plans, Times(*np.where(cut_off, otherwise, (day.arrival, day.departure))))
-        self.world = self.world._replace(ledger=refit(self.world.ledger, day))
         _value_legs(self.world, self.world.ledger.worth)
+        self._books.enter_day(day)
 
     def draw(
         self, persons: Indices, terms: Terms, batches: int, *, book: bool = True, together: bool = False
@@ -81,51 +75,57 @@ class Planner:
 
         Unless they `book`, none sees another. If they go `together`, all hand back their tokens at the start.
         """
-        changes = []
+        books, first, routes = self._books, self.scenario.population.first, [np.empty(0, np.int32)]
+        starts = offsets(first[persons + 1] - first[persons])
+        legs = np.repeat(first[persons] - starts[:-1], np.diff(starts)) + np.arange(starts[-1])
         if together:
-            hand_back(self.world.ledger, self.world.plans, self._legs(persons))
-        for batch in np.array_split(persons, max(1, min(batches, len(persons)))):
-            legs = self._legs(batch)
-            if not together:
-                hand_back(self.world.ledger, self.world.plans, legs)
-            settle_all(self.world.ledger, self._pool)
-            size = np.clip(-(-len(batch) // TASKS_PER_BATCH), *PERSONS_PER_TASK)
-            tasks = np.split(batch, range(size, len(batch), size))
-            bookings = np.concatenate(
-                list(run_tasks(self._draw_some, terms, tasks, executor=self._pool, threads=1))
-            )
+            books.forget_times(self.world.plans)
+        books.hand_back(legs if together else legs[:0])
+        for low, high in pairwise(np.unique(np.linspace(0, len(persons), batches + 1).astype(int)).tolist()):
+            own = legs[starts[low] : starts[high]]
+            books.hand_back(own[:0] if together or not book else own)
+            bookings = self._draw_batch(terms, persons[low:high])
             if book:
-                self.world = self.world._replace(ledger=post(self.world.ledger, bookings))
-                self.world.ledger.worth[legs] = self._worths[legs]
-            if terms.greed:
-                starts = np.flatnonzero(np.diff(bookings["leg"], prepend=-1))
-                changes.append(
-                    (bookings["leg"][starts], np.diff(starts, append=len(bookings)), bookings["link"].copy())
-                )
-        plans = self.world.plans
-        if changes:
-            plans = with_routes(plans, *map(np.concatenate, zip(*changes, strict=True)))
-        self.world = self.world._replace(plans=plans)
-        moved, given = ~np.isnan(self.world.freedom.earliest) & np.isinf(plans.duration), self.scenario.plans
-        moved &= np.isfinite(plans.end_time)
+                books.book(bookings)
+                books.ledger.worth[own] = self._drawn.worth[own]
+            if books.ledger is not self.world.ledger:
+                self.world = self.world._replace(ledger=books.ledger)
+            routes.append(bookings[:, LINK].copy())
+        if terms.greed:
+            driven = legs[self._drawn.links[legs] > 0]
+            plans = with_routes(self.world.plans, driven, self._drawn.links[driven], np.concatenate(routes))
+            self.world = self.world._replace(plans=plans)
+        books.forget_times(self.world.plans)
+        return self._as_written()
+
+    def _as_written(self) -> Plans:
+        """The plans with an end time for each departure that was chosen, and the others as given."""
+        plans, given = self.world.plans, self.scenario.plans
+        moved = (
+            ~np.isnan(self.world.freedom.earliest) & np.isinf(plans.duration) & np.isfinite(plans.end_time)
+        )
         return plans._replace(
             end_time=np.where(moved, plans.end_time, given.end_time),
             duration=np.where(moved, np.nan, given.duration),
         )
 
-    def _legs(self, persons: Indices) -> Offsets:
-        first = self.scenario.population.first
-        lengths = first[persons + 1] - first[persons]
-        return np.repeat(first[persons] - offsets(lengths)[:-1], lengths) + np.arange(lengths.sum())
+    def _draw_batch(self, terms: Terms, persons: Indices) -> Indices:
+        pool, threads = self._workers
+        least, most = PERSONS_PER_TASK
+        size = min(most, max(least, -(-len(persons) // (4 * threads)))) if pool else most
+        if len(persons) < 2 * size:
+            return self._draw_some(terms, persons)
+        tasks = (persons[low : low + size] for low in range(0, len(persons), size))
+        return np.concatenate(list(run_tasks(self._draw_some, terms, tasks, executor=pool, threads=1)))
 
-    def _draw_some(self, terms: Terms, persons: Indices) -> Records:
+    def _draw_some(self, terms: Terms, persons: Indices) -> Indices:
         try:
             desk = self._desks.get_nowait()
         except Empty:
             desk = self._new_desk()
-        parts = [desk.bookings[:0]]
+        parts = []
         while len(persons):
-            done, booked = draw_days(self.world, terms, desk, persons, self._worths)
+            done, booked = draw_days(self.world, terms, desk, persons, self._drawn)
             parts.append(desk.bookings[:booked].copy())
             persons = persons[done:]
         self._desks.put(desk)
@@ -133,9 +133,9 @@ class Planner:
 
     def _new_desk(self) -> Desk:
         search, legs = new_search(self.world.graph), int(np.diff(self.scenario.population.first).max())
-        longest = max(len(search.route), np.diff(self.scenario.plans.route_first).max())
+        longest = len(search.route) + np.diff(self.scenario.plans.route_first).max()
         search = search._replace(route=np.empty(longest, np.int32))
-        return Desk(search, new_table(legs, MOST_CANDIDATES), np.empty(legs * longest + 2**16, BOOKING))
+        return Desk(search, new_table(legs, MOST_CANDIDATES), np.empty((legs * longest + 2**16, 3), np.int32))
 
 
 def with_routes(plans: Plans, legs: np.ndarray, lengths: np.ndarray, links: Indices) -> Plans:

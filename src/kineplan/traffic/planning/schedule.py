@@ -32,16 +32,18 @@ def schedule(objective: Objective, epoch: int, epochs: int, seed: int) -> Round:
     terms = Terms(
         care=1.0 if objective == "system" else 0.0,
         noise=NOISE,
-        caution=falling(0.6, 0.25) if objective == "system" else 0.0,
+        caution=falling(0.7, 0.3) if objective == "system" else 0.0,
         temperature=falling(3e-3, 3e-4),
         reach=falling(10800, 1800),
-        candidates=31,
-        greed=1.4,
+        candidates=25,
+        greed=1.15,
         seed=seed,
-        habit=0.03 if epoch else 0.0,
+        habit=0.06 if epoch else 0.0,
+        boldness=0.35,
         effort=3.0,
     )
-    return Round(falling(0.4, 0.1) if epoch else 1.0, 32, terms)
+    share = falling(0.27, 0.07) if epoch else 1.0
+    return Round(share, int(np.ceil(share / (0.001 if epoch else 0.003))), terms)
 
 
 def neediest(day: Day, bound: Floats, idle: Indices, count: int, random: np.random.Generator) -> Indices:

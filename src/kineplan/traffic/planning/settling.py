@@ -1,23 +1,72 @@
-"""The kernel that brings a ledger's pages up to date after cars have booked or handed back tokens."""
+"""Putting one page of the ledger in order, and working out its tokens and prices."""
 
 import numpy as np
 
-from kineplan.compiled import inline, lean_kernel
+from kineplan.compiled import inline, part
 from kineplan.traffic.basics import Record, Records
 from kineplan.traffic.ledger import AWAY, Ledger, next_token, slot
-from kineplan.traffic.scenario import Offsets
+
+ENTRIES_PER_HOLE = 8
+TOLERANCE = np.float32(1e-3)
+"""A price that changes by less than this share is not passed further back."""
 
 
-@lean_kernel
-def settle(ledger: Ledger, links: Offsets, scratch: Records) -> None:
-    """Drop the legs that are `AWAY`, sort in what was appended, queue and price. `scratch` has two rows."""
-    for link in links:
-        page = ledger.pages[link]
-        fresh = scratch[0, : page.count - page.settled + 1]
-        _sort_fresh(ledger, page, fresh)
-        page.count = page.settled = _queue(ledger, link, fresh, scratch[1])
-        _price(ledger, page, scratch[1])
-        page.stale = False
+@inline
+def reprice(ledger: Ledger, link: int, low: int, high: int, limit: int) -> bool:
+    """Update a page whose entries from `low` to `high` have changed. Give up beyond `limit` others.
+
+    Tokens are handed out forward, and harm is passed back, each until it finds nothing to change.
+    """
+    page = ledger.pages[link]
+    entries, one = ledger.entries[page.start :], np.uint64(1)
+    at, token = np.uint64(low), np.float64(entries[low].token)
+    while np.int64(at) < page.count:
+        entry = entries[at]
+        entry.token = token
+        if not entry.hole:
+            leave, headway = next_token(ledger, link, max(entry.ready, token))
+            token = leave + (headway + entry.blocked)
+        at += one
+        if np.int64(at) > high and entries[at].token == np.float32(token):
+            break
+        if np.int64(at) > high + limit:
+            return False
+    entries[at].token = token
+    while at:
+        at -= one
+        entry, behind = entries[at], entries[at + one]
+        if entry.hole:
+            entries[at] = behind
+            entry.hole = True
+        elif not _pass_back(entry, behind, ledger.worth[entry.leg], page.headway) and np.int64(at) < low:
+            break
+        if np.int64(at) < low - limit:
+            return False
+    return True
+
+
+@inline
+def _pass_back(entry: Record, behind: Record, worth: float, headway: float) -> bool:
+    """Price an entry from the one behind it, and say whether its price has changed."""
+    zero, slack = np.float32(0), behind.ready - behind.token
+    share = max(zero, min(headway, headway - slack)) / headway  # Of a push by one headway, what is passed on.
+    standing = behind.slope * np.float32(slack <= 0)
+    slope = max(worth, zero) + standing
+    curve = behind.curve * (share * share) + (share * behind.slope - standing) / headway
+    changed = abs(slope - entry.slope) + abs(curve - entry.curve) * headway > TOLERANCE * slope
+    entry.slope, entry.curve = slope, curve
+    return changed
+
+
+@part
+def settle(ledger: Ledger, link: int, scratch: Records) -> None:
+    """Rebuild a page: drop the legs that are `AWAY`, and sort in what was appended. `scratch` has two rows."""
+    page = ledger.pages[link]
+    fresh = scratch[0, : page.count - page.settled + 1]
+    _sort_fresh(ledger, page, fresh)
+    _spread(ledger, page, scratch[1, : _merge(ledger, page, fresh, scratch[1])])
+    reprice(ledger, link, np.int64(0), np.int64(page.count), np.int64(1))
+    page.stale = False
 
 
 @inline
@@ -47,52 +96,37 @@ def _sort_fresh(ledger: Ledger, page: Record, fresh: Records) -> None:
 
 
 @inline
-def _queue(ledger: Ledger, link: int, fresh: Records, merged: Records) -> int:
-    """Merge the old and the fresh entries, hand out tokens in that order, and return their number."""
-    page = ledger.pages[link]
+def _merge(ledger: Ledger, page: Record, fresh: Records, merged: Records) -> int:
+    """Merge the old and the fresh entries that are alive, and return their number."""
     old, one = ledger.entries[page.start :], np.uint64(1)
     old[page.settled].ready = np.inf
     from_old = from_fresh = count = np.uint64(0)
-    token = 0.0
     for _ in range(page.count):
-        entry = merged[count]
-        if fresh[from_fresh].ready < old[from_old].ready:
+        if fresh[from_fresh].ready < old[from_old].ready or np.int64(from_old) == page.settled:
             merged[count], from_fresh = fresh[from_fresh], from_fresh + one
         else:
             merged[count], from_old = old[from_old], from_old + one
-        entry.slope, entry.token = ledger.worth[np.uint32(entry.leg)], token
-        if entry.slope != AWAY:
-            leave, headway = next_token(ledger, link, max(entry.ready, token))
-            token, count = leave + (headway + entry.blocked), count + one
-    end = merged[count]
-    end.ready, end.token, end.slope, end.curve, end.blocked, end.leg = np.inf, token, 0, 0, 0, -1
+        count += np.uint64(not merged[count].hole and ledger.worth[merged[count].leg] != AWAY)
     return np.int64(count)  # type: ignore[return-value]
 
 
 @inline
-def _price(ledger: Ledger, page: Record, merged: Records) -> None:
-    """Copy the entries back from the last to the first, passing the harm along. `slope` comes in as worth."""
-    entries, index, count = ledger.entries[page.start :], ledger.index[page.start :], np.int64(page.count)
-    headway, zero = page.headway, np.float32(0)
-    per_square = np.float32(1) / (headway * headway)
-    entries[count] = merged[count]
+def _spread(ledger: Ledger, page: Record, alive: Records) -> None:
+    """Write the entries back with holes between them, as far as there is room, and index them."""
+    entries, index = ledger.entries[page.start :], ledger.index[page.start :]
+    holes = min(len(alive) // ENTRIES_PER_HOLE, page.room - 1 - len(alive))
+    count = page.count = page.settled = page.slots = len(alive) + holes
+    end = entries[count]
+    end.ready, end.slope, end.curve, end.blocked, end.hole, end.leg = np.inf, 0, 0, 0, False, -1
     for at in range(count + 1):
         index[at] = count
-    slope, curve, slack = zero, zero, zero
-    for back in range(count):
-        at = np.uint64(count - 1 - back)
-        entries[at] = merged[at]
-        entry = entries[at]
-        passed_on = max(zero, headway - slack)
-        standing = slope * np.float32(slack <= 0)
-        curve = (
-            curve * (passed_on * passed_on * per_square)
-            + (passed_on * slope - headway * standing) * per_square
-        )
-        slope, slack = entry.slope + standing, max(zero, entry.ready - entry.token)
-        entry.slope, entry.curve = slope, curve
-        index[slot(ledger, count, entry.ready)] = at
+    for source in range(len(alive) - 1, -1, -1):
+        at = source + holes
+        entries[at] = alive[source]
+        index[slot(ledger, count, alive[source].ready)] = at
+        if source <= holes * ENTRIES_PER_HOLE and holes:
+            entries[at - 1].hole, holes = True, holes - 1
     first = index[count]
-    for back in range(count):
-        at = np.uint64(count - 1 - back)
+    for at in range(count - 1, -1, -1):
         first = index[at] = min(first, index[at])
+    entries[0].token = 0

@@ -8,7 +8,7 @@ from kineplan.compiled import inline, part
 from kineplan.traffic.basics import Records
 from kineplan.traffic.day import Day
 from kineplan.traffic.graph import Graph
-from kineplan.traffic.ledger import Ledger, added_harm, arrival, near, quote_from, toll
+from kineplan.traffic.ledger import Ledger, added_harm, arrival, expect, near, quote_from, toll
 from kineplan.traffic.scenario import NO_LEG, Flags, Floats, Indices, Plans
 from kineplan.traffic.scoring import Rules, Times, night_score, scoring_rules, stay_score
 from kineplan.traffic.simulation import deadlines
@@ -31,6 +31,8 @@ class Freedom(NamedTuple):
     last: Indices
     """Each person's last activity, which is her first that never ends."""
     day_ends: float
+    driven: Indices
+    """By leg, the step of its route after which it may change: 0, unless the day is under way."""
 
 
 class World(NamedTuple):
@@ -64,6 +66,8 @@ class Terms(NamedTuple):
     seed: int = 0
     habit: float = 0.0
     """The utils that a change must gain. Smaller gains are lost to what the ledger cannot foresee."""
+    boldness: float = 0.0
+    """How much of the present route's excess over the empty road's, as a share, is added to the greed."""
     effort: float = np.inf
     """How many vertices a search may visit for each second that it could save."""
 
@@ -95,7 +99,8 @@ def freedom(day: Day, max_shift: float) -> Freedom:
     endless = np.flatnonzero((people.mode == NO_LEG) | (np.minimum(plans.end_time, plans.duration) == np.inf))
     last = np.append(endless, len(given))[np.searchsorted(endless, people.first[:-1])]
     last = np.minimum(last, people.first[1:] - 1).astype(np.int32)
-    return Freedom(earliest, latest, given, people.stage, last, float(scenario.settings.end_time))
+    driven = np.zeros(len(given), np.int32)
+    return Freedom(earliest, latest, given, people.stage, last, float(scenario.settings.end_time), driven)
 
 
 @inline
@@ -144,6 +149,9 @@ def drive(ledger: Ledger, route: Indices, cars: Records, care: float, money: flo
     for step in range(len(route)):
         link = np.int64(route[step])
         page = ledger.pages[link]
+        if step + 2 < len(route):
+            for at in range(0, len(cars), 5):
+                expect(ledger, route[step + 2], cars[at].time + 120)
         if step:
             metres += ledger.metres[link] if per_metre else 0.0
             for car in cars:
