@@ -62,6 +62,11 @@ class Simulation:
         """Where each person's car is in `plans.route_links`; -1 if she is not driving."""
         return self._state.agents["at"].copy()
 
+    @property
+    def departure(self) -> Floats:
+        """When each activity ended; NaN if it has not."""
+        return self._state.departure.copy()
+
     def advance(self, until: float) -> None:
         """Run the seconds before `until`."""
         queues.advance(self._state, int(min(until, self.scenario.settings.end_time + 1, LONGEST_DAY)))
