@@ -8,7 +8,7 @@ import sys
 import typer
 
 from kineplan import KineplanError, __version__
-from kineplan.cli import compare, kinetics, scenarios, swarm, traffic, whatif
+from kineplan.cli import compare, kinetics, scenarios, swarm, tracking, traffic, whatif
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
@@ -16,6 +16,8 @@ app = typer.Typer(
 app.command()(traffic.plan)
 app.command()(traffic.simulate)
 app.command()(compare.compare)
+app.command()(tracking.track)
+app.command()(tracking.steer)
 app.command()(scenarios.check)
 app.command()(scenarios.export)
 app.command("import")(scenarios.import_tables)

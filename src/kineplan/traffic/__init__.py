@@ -13,6 +13,15 @@ from kineplan.traffic.planning.result import PlanResult
 from kineplan.traffic.scenario import LinkWindows, Plans, Scenario
 from kineplan.traffic.simulation import Simulation, simulate
 from kineplan.traffic.sources import load
+from kineplan.traffic.steering.controller import Controller
+from kineplan.traffic.steering.loop import steer
+from kineplan.traffic.steering.result import SteerResult
+from kineplan.traffic.tracking.bridge import kinetic_model
+from kineplan.traffic.tracking.estimates import Estimate
+from kineplan.traffic.tracking.following import track
+from kineplan.traffic.tracking.probes import Probes, sample_probes
+from kineplan.traffic.tracking.result import TrackResult
+from kineplan.traffic.tracking.tracker import Tracker
 from kineplan.traffic.whatif.difference import Difference
 from kineplan.traffic.whatif.edits import edit
 from kineplan.traffic.whatif.runs import Case, diff
@@ -20,20 +29,30 @@ from kineplan.traffic.whatif.runs import Case, diff
 __all__ = [
     "Case",
     "Comparison",
+    "Controller",
     "Day",
     "Difference",
+    "Estimate",
     "Interrupted",
     "LinkWindows",
     "PlanResult",
     "Plans",
+    "Probes",
     "Scenario",
     "Simulation",
+    "SteerResult",
+    "TrackResult",
+    "Tracker",
     "compare",
     "diff",
     "edit",
     "grid",
+    "kinetic_model",
     "load",
     "plan",
+    "sample_probes",
     "simulate",
+    "steer",
     "synthtown",
+    "track",
 ]

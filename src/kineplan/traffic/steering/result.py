@@ -1,0 +1,77 @@
+"""What `steer` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kineplan.outputs import write_table
+from kineplan.traffic.day import Day
+from kineplan.traffic.results import Result
+from kineplan.traffic.scenario import LinkWindows, Scenario
+from kineplan.traffic.steering.world import changed_legs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FILES = INCIDENTS_FILE, PLANS_FILE = "output_incidents.csv", "output_plans.xml.gz"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SteerResult(Result):
+    """The same day, with the same noise, four times. The files are those of `closed_loop`."""
+
+    no_incidents: Day
+    open_loop: Day
+    closed_loop: Day
+    full_knowledge: Day
+    incidents: LinkWindows
+    suspected: dict[int, float]
+    """When the controller first planned for an incident on a link."""
+    options: dict[str, float]
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.no_incidents.scenario
+
+    @property
+    def detections(self) -> "pd.DataFrame":
+        """A row for each incident, and for each other link that was suspected, with the time of that."""
+        import pandas as pd
+
+        true = pd.DataFrame(
+            dict(zip(("link", "start", "end", "capacity_factor"), self.incidents, strict=True))
+        )
+        seen = pd.DataFrame(
+            {"link": np.array([*self.suspected], int), "suspected": np.array([*self.suspected.values()])}
+        )
+        table = pd.concat([true, seen[["link"]][~seen["link"].isin(true["link"])]]).merge(seen, how="left")
+        return table.assign(link=self.scenario.network.link_ids[table["link"]])
+
+    @property
+    def rerouted_legs(self) -> int:
+        return len(changed_legs(self.open_loop.plans, self.closed_loop.plans))
+
+    @property
+    def retimed_departures(self) -> int:
+        before, after = self.open_loop.plans.end_time, self.closed_loop.plans.end_time
+        return int((~np.isnan(after) & (before != after)).sum())
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        changes = {"rerouted_legs": self.rerouted_legs, "retimed_departures": self.retimed_departures}
+        found = {"incidents": len(self.incidents.link), "suspected_links": len(self.suspected)}
+        return {**self.closed_loop.summary, **self.options, **found, **changes, **self.figures()}
+
+    def figures(self) -> dict[str, dict[str, Any]]:
+        names = "open_loop", "closed_loop", "full_knowledge", "no_incidents"
+        return {name: getattr(self, name).headline for name in names}
+
+    def write_files(self, folder: Path) -> None:
+        from kineplan.traffic import formats
+        from kineplan.traffic.formats.probes import with_clocks
+
+        formats.write_plans(self.scenario, self.closed_loop.plans, folder / PLANS_FILE)
+        self.closed_loop.write_files(folder)
+        write_table(with_clocks(self.detections, "start", "end", "suspected"), folder / INCIDENTS_FILE)
