@@ -70,7 +70,7 @@ def _volumes(days: Days) -> Section:
     assert isinstance(bars, Bars)
     panels = [
         replace(bars, title=name, series={"Cars": cars}, colours=[colour] * len(bars.categories))
-        for (name, cars), colour in zip(bars.series.items(), series_colours(bars.series), strict=True)
+        for (name, cars), colour in zip(bars.series.items(), series_colours(bars), strict=True)
     ]
     text = f"{section.text} Each method's panel counts cars, on a scale of its own."
     return replace(section, text=text, panels=[*panels, *others])

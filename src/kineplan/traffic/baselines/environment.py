@@ -76,7 +76,8 @@ class CityEnv(gymnasium.Env[Observation, np.ndarray]):
         self.observation_space: spaces.Space[Any] = spaces.Dict(
             time=spaces.Box(0, 1, (1,)), probes=spaces.Box(0, 1, (MINUTES_SEEN, len(self.watched)))
         )
-        self.action_space = spaces.Box(0, 1, (len(self.trips), np.diff(self._trip_first).max()))
+        self.most_routes = max(len(trip.routes) for trip in self.trips)
+        self.action_space = spaces.Box(0, 1, (len(self.trips), self.most_routes))
         self._step = len(self.times)
 
     def reset(

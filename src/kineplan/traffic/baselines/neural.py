@@ -2,15 +2,18 @@
 
 The network has three hidden layers. It sees the time and the last hour's probe counts, and gives the chance
 that someone who waits for a trip stays, or leaves by each route. An epoch is one day in `CityEnv` and a few
-steps of Adam. Three things make it learn much faster than the plain method:
+steps of Adam. It goes beyond the plain method in four ways:
 
 - Each traveller's choices are weighted by her own score, so a day gives thousands of samples and not one.
 - What she could expect anyway, given her day so far, is taken off that score.
-- The network starts from the given departures, spread out, and gets the time as bumps of an hour's width.
+- The network starts from the given departures, spread out, and also gets the time as a row of bumps.
+- Updates are clipped, and entropy is rewarded. Otherwise, on crowded roads, all bunch up and then race each
+  other to leave ever earlier.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,10 +36,12 @@ class Training(NamedTuple):
 
     width: int = 64
     learning_rate: float = 1e-3
-    """It falls to zero along a cosine."""
+    """Adam's. It falls to zero along a cosine, as `entropy` does."""
+    entropy: float = 0.1
+    """The weight of the entropy of departure times, in utils."""
     updates: int = 4
     """Steps of Adam on each day."""
-    clip: float = 0.2
+    clip: float = 0.02
     """A day's data stop pushing a probability once they have changed it by this share, as in PPO."""
     spread: float = 1800.0
     """The scale, in seconds, of the logistic distribution of departures that the policy starts with."""
@@ -52,8 +57,8 @@ def train(
 ) -> Iterator[Day]:
     """Yield the given day, then that of each epoch."""
     env, random = CityEnv(scenario, step=training.step), np.random.default_rng(seed)
-    yield (given := Simulation(scenario, seed=seed).finish())
-    habit = _habit(env, given, training)
+    yield Simulation(scenario, seed=seed).finish()
+    habit = _habit(env, training)
     sizes = [len(_features(env.reset(seed=seed)[0])), *[training.width] * 3, habit[0].size]
     layers = _new_layers(sizes, random)
     moments = _ADAM.init(layers)
@@ -64,11 +69,11 @@ def train(
             chances.append(np.asarray(_chances(layers, inputs[-1], logits)))
             observation, *_, info = env.step(chances[-1][:, 1:])
         yield info["day"]
-        values = _values(env, info["day"], info["steps"], info["routes"], habit.shape)
+        fade = (1 + np.cos(np.pi * epoch / epochs)) / 2
+        values = _values(env, info, fade * training.entropy)
         batch = np.array(inputs), habit, np.array(chances), values
-        rate = training.learning_rate * (1 + np.cos(np.pi * epoch / epochs)) / 2
         for _ in range(training.updates):
-            layers, moments = _update(layers, moments, batch, rate, training.clip)
+            layers, moments = _update(layers, moments, batch, fade * training.learning_rate, training.clip)
 
 
 def _features(observation: Observation) -> np.ndarray:
@@ -76,10 +81,11 @@ def _features(observation: Observation) -> np.ndarray:
     return np.concatenate([observation["time"], bumps, observation["probes"].ravel()], dtype=np.float32)
 
 
-def _habit(env: CityEnv, given: Day, training: Training) -> np.ndarray:
+def _habit(env: CityEnv, training: Training) -> np.ndarray:
     """By step, trip and choice (stay, then each route), the logits to which the network adds its own."""
-    most = max(len(trip.routes) for trip in env.trips)
-    logits = np.full((len(env.times), len(env.trips), 1 + most), NEVER, np.float32)
+    roomy = replace(env.scenario.settings, flow_factor=1e6)  # Queues would make the later trips late.
+    given = Simulation(replace(env.scenario, settings=roomy)).finish()
+    logits = np.full((len(env.times), len(env.trips), 1 + env.most_routes), NEVER, np.float32)
     logits[:, :, 0] = 0
     for number, trip in enumerate(env.trips):
         usual = np.median(np.nan_to_num(given.departure[trip.origins], nan=env.times[-1]))
@@ -128,13 +134,16 @@ def _update(
     return jax.tree.map(lambda weight, step: weight + rate * step, layers, steps), moments
 
 
-def _values(env: CityEnv, day: Day, steps: Offsets, routes: Offsets, shape: tuple[int, ...]) -> np.ndarray:
+def _values(env: CityEnv, info: dict[str, Any], entropy: float) -> np.ndarray:
     """By step, trip and choice: how much better than all who were waiting did those who chose so, summed."""
-    values, count = np.zeros(shape, np.float32), len(env.times)
+    day, steps, routes, count = info["day"], info["steps"], info["routes"], len(env.times)
+    values = np.zeros((count, len(env.trips), 1 + env.most_routes), np.float32)
     arrival = day.arrival.copy()
     arrival[day.scenario.population.first[day.scenario.population.person]] = -1
     for number, trip in enumerate(env.trips):
-        acts, score = trip.origins, _surprise(day, trip.origins)
+        acts = trip.origins
+        _, choice, alike = np.unique(steps[acts], return_inverse=True, return_counts=True)
+        score = _surprise(day, acts) - entropy * np.log(alike[choice])
         left, came = steps[acts] >= 0, np.searchsorted(env.times, arrival[acts], side="right")
         step, gone = steps[acts[left]], np.where(left, steps[acts] + 1, count)
         total, waiting = (

@@ -1,0 +1,107 @@
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from kineplan import InputError, traffic
+from kineplan.traffic.baselines.coevolution import BIN, Strategy, coevolve, mean_time_ledger
+from kineplan.traffic.baselines.empty_road import empty_road_plans
+from kineplan.traffic.baselines.memory import Memory
+from kineplan.traffic.graph import road_graph
+from kineplan.traffic.routing import Taste, cheapest_routes
+
+
+def last(days):
+    return deque(days, maxlen=1)[0]
+
+
+def second_links(plans, legs):
+    return plans.route_links[plans.route_first[legs] + 1]
+
+
+@pytest.mark.parametrize(("name", "score", "minutes"), [("equil", 131.57, 27.0), ("berlin", 133.13, 21.28)])
+def test_it_ends_where_matsim_does(shared, name, score, minutes):
+    day = last(coevolve(traffic.load(shared / "data/matsim" / name)))
+    assert day.mean_score == pytest.approx(score, abs=0.3)
+    assert day.mean_trip_min == pytest.approx(minutes, abs=0.5)
+
+
+def test_the_baseline_queues_as_in_the_paper():
+    """2,000 cars pass a link at 410 an hour, so the mean one waits half of that time."""
+    town = traffic.synthtown()
+    day = traffic.simulate(town, plans := empty_road_plans(town))
+    assert len(set(second_links(plans, town.population.first[:-1]))) == 1
+    assert day.summary["trip_to_work_min"] == pytest.approx(15 + 60 * 1999 / 410 / 2, abs=0.1)
+    np.testing.assert_array_equal(plans.end_time, town.plans.end_time)
+
+
+def test_random_ties_use_every_fastest_route_and_no_slower_one():
+    town = traffic.synthtown(people=900)
+    length = town.network.length.copy()
+    length[3] += 30
+    town = replace(town, network=replace(town.network, length=length))
+    cars = np.bincount(second_links(empty_road_plans(town, ties="random"), town.population.first[:-1]))
+    assert cars[3] == 0
+    assert np.delete(cars, [0, 3]) == pytest.approx(np.full(8, 900 / 8), rel=0.35)
+    with pytest.raises(InputError, match="ties"):
+        empty_road_plans(town, ties="first")
+
+
+def test_the_router_sees_the_mean_time_of_each_bin():
+    town = traffic.synthtown(people=100)
+    one_route = town.network.capacity * np.isin(np.arange(23), [0, 5, 14, 19, 20, 21, 22])
+    day = traffic.simulate(town := replace(town, network=replace(town.network, capacity=one_route)))
+    left = day.left.reshape(100, -1)
+    assert np.ptp(left[:, :2] // BIN) == 0
+    queued = np.mean(left[:, 2] - left[:, 0]) + 360
+    trips = np.array([(0, 19, 6 * 3600), (0, 19, 12 * 3600)])
+    found = cheapest_routes(road_graph(town.network), mean_time_ledger(day), Taste(), trips)
+    assert found.seconds == pytest.approx([queued, 900], abs=1.5) and queued > 1300
+
+
+def test_rerouting_avoids_a_toll():
+    town = traffic.synthtown(people=200)
+    toll = traffic.LinkWindows(np.arange(1, 9, dtype="i4"), np.zeros(8), np.full(8, 1e5), np.full(8, 50.0))
+    day = last(coevolve(replace(town, tolls=toll), 1, strategy=Strategy(reroute=1, mutate=0, innovation=1)))
+    assert set(second_links(day.plans, town.population.first[:-1])) == {9}
+
+
+def test_mutation_shifts_the_times_that_are_set_within_the_range():
+    town = traffic.synthtown()
+    day = last(coevolve(town, 1, strategy=Strategy(reroute=0, mutate=0.5, mutation_range=600, innovation=1)))
+    for new, old in zip(day.plans[:2], town.plans[:2], strict=True):
+        np.testing.assert_array_equal(np.isnan(new), np.isnan(old))
+        shift = (new - old)[~np.isnan(old)]
+        assert 590 < np.abs(shift).max() <= 600
+        assert np.mean(shift != 0) == pytest.approx(0.5, abs=0.04)
+    np.testing.assert_array_equal(day.plans.route_links, town.plans.route_links)
+
+
+def test_choices_settle_at_the_logit_shares():
+    town, everyone = traffic.synthtown(), np.ones(2000, bool)
+    memory = Memory(town, 5, np.random.default_rng(0))
+    memory.score[:, :2] = 100, 100.5
+    for _ in range(600):
+        memory.change(everyone, beta=2)
+    assert memory.selected.mean() == pytest.approx(1 / (1 + np.exp(-2 * 0.5)), abs=0.03)
+
+
+def test_the_worst_plan_is_forgotten():
+    town, everyone = traffic.synthtown(people=3), np.ones(3, bool)
+    memory, day = Memory(town, 2, np.random.default_rng(0)), traffic.simulate(town)
+    for score in ([1, 2, 3], [2, 3, 1]):
+        memory.learn(replace(day, score=np.array(score)))
+        memory.copy(everyone)
+    memory.learn(replace(day, score=np.array([3, 1, 2])))
+    np.testing.assert_array_equal(memory.score, [[np.nan, 2, 3], [2, 3, np.nan], [3, np.nan, 2]])
+    assert not np.isnan(memory.score[range(3), memory.selected]).any()
+
+
+def test_routes_stay_whole_through_many_iterations():
+    city = traffic.grid(5, 300, capacity=60)
+    plans, people, network = last(coevolve(city, 60)).plans, city.population, city.network
+    for leg in people.trips[0]:
+        route = plans.route(leg)
+        assert (route[0], route[-1]) == (people.link[leg], people.link[leg + 1])
+        assert (network.to_node[route[:-1]] == network.from_node[route[1:]]).all()
