@@ -55,6 +55,11 @@ def test_the_answer_comes_first(planned):
     assert rows[-1][:2] == ["Bound: each person alone on the roads", "27.0"]
 
 
+def test_an_equilibrium_is_called_one():
+    page = report.page(traffic.plan("grid-3-50", objective="user", epochs=2))
+    assert list(chart(page, "map").layers)[:2] == ["Before", "Equilibrium"]
+
+
 def test_the_papers_figures_show_the_day(planned):
     page = report.page(planned)
     routes, before, after = chart(page, "volumes"), chart(page, "heat"), chart(page, "heat", 1)
@@ -118,7 +123,10 @@ def test_the_map_follows_the_slider_the_buttons_and_the_mouse(browser, planned, 
     ):
         browser.run(action)
         pictures.add(browser.run(PICTURE))
-    assert len(pictures) == 4
+    for kind, x in (("mousePressed", 300), ("mouseMoved", 330), ("mouseReleased", 330)):
+        browser.call("Input.dispatchMouseEvent", type=kind, x=x, y=900, button="left")
+    browser.run("null")
+    assert len(pictures | {browser.run(PICTURE)}) == 5
     assert "15:00–15:15" in (tip := point_at_link(browser, 14))
     assert "Before. Minutes lost per car: 0. Cars: 0" in tip
     assert browser.complaints == []

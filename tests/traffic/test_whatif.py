@@ -92,11 +92,13 @@ def test_changes_and_their_units(town):
 def test_a_table_of_changes_as_a_spreadsheet_saves_it(town, tmp_path):
     file = tmp_path / "works.csv"
     file.write_text(
-        "Road works\r\n\r\nLink;Capacity Factor;Lanes;Note\r\n2;0,25;;é\r\n3;;2;\r\n", "utf-8-sig"
+        "Road works\r\n\r\nLink;Capacity Factor;Lanes;Note\r\n2;0,25;;é\r\n3;;2;\r\n4;;;\r\n", "utf-8-sig"
     )
     edited = traffic.edit(town, change=file)
     assert edited.network.capacity[1:3].tolist() == [900, 7200]
     assert file in edited.inputs
+    with pytest.raises(InputError, match="no row has a new value"):
+        traffic.edit(town, change=pd.DataFrame({"link": ["2"]}))
     with pytest.raises(InputError, match="cannot change 'speed'"):
         traffic.edit(town, change=pd.DataFrame({"link": ["2"], "lanes": [2], "speed": [30]}))
 

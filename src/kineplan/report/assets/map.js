@@ -26,7 +26,7 @@ class Pane {
     Object.assign(this, { map, layer, canvas: html("canvas"), legend: html("div", { class: "legend" }) });
     this.choices = map.layers.map((each) => button(each.name, each.label, () => ((this.layer = each), this.draw())));
     const choice = html("div", { class: "choice" }, ...this.choices);
-    this.node = html("div", { class: "pane" }, this.canvas, choice, this.legend);
+    this.node = html("div", { class: "pane" }, choice, this.canvas, this.legend);
     tooltip(this.canvas, (x, y) => this.describe(x, y));
     this.canvas.addEventListener("pointerdown", (event) => this.canvas.setPointerCapture(event.pointerId));
     this.canvas.addEventListener("pointermove", (event) => event.buttons && map.move(event.movementX, event.movementY));

@@ -104,10 +104,13 @@ def _read_changes(source: "StrPath | pd.DataFrame") -> list[tuple[str, Values]]:
     if others := set(table.names) - {"", table.find(_LINK), *map(table.find, ["note", *columns])}:
         fix = f"The columns are link, note, {', '.join(_LIMITS)}."
         raise InputError(f"{table.source}: cannot change {listed(sorted(others))}. {fix}")
-    return [
+    rows = [
         (link, {name: float(column[row]) for name, column in columns.items() if not np.isnan(column[row])})
         for row, link in enumerate(table.text(_LINK))
     ]
+    if not any(values for _, values in rows):
+        raise InputError(f"{table.source}: no row has a new value. Give any of {', '.join(_LIMITS)}.")
+    return [(link, values) for link, values in rows if values]
 
 
 def _notes(old: Network, new: Network, links: list[int]) -> list[str]:
