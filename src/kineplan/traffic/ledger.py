@@ -182,6 +182,12 @@ def arrival(ledger: Ledger, link: int, ready: float) -> float:
 
 
 @inline
+def crowding(page: Record) -> float:
+    """A trace of harm for each hour that a link is in use. It spreads cars over routes that are otherwise equal."""
+    return page.count * page.headway * (1e-5 / 3600)
+
+
+@inline
 def toll(ledger: Ledger, link: int, time: float) -> float:
     return look_up(ledger.tolls, link, time)[0] if ledger.pages[link].varies else 0.0
 

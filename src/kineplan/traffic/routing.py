@@ -8,7 +8,7 @@ from kineplan.compiled import inline, lean_kernel, part
 from kineplan.parallel import run_tasks
 from kineplan.traffic.basics import Heap, Records, pop, push
 from kineplan.traffic.graph import FAR, TICKS, Graph, road_graph, with_seconds
-from kineplan.traffic.ledger import Ledger, added_harm, arrival, empty_ledger, expect, quote, toll
+from kineplan.traffic.ledger import Ledger, added_harm, arrival, crowding, empty_ledger, expect, quote, toll
 from kineplan.traffic.scenario import Floats, Indices, Network, Offsets
 
 LABEL = np.dtype(
@@ -112,6 +112,7 @@ def find_route(
                 offer = quote(ledger, arc.link, ready)
                 leave, follower = offer.leave, offer.follower
                 harm, paid = added_harm(offer, here.follower, here.paid)
+                harm += crowding(ledger.pages[arc.link])
             cost += leave - ready + taste.harm * harm + taste.money * toll(ledger, arc.link, here.time)
             if cost < there.cost:
                 there.cost, there.time, there.paid, there.follower = cost, leave + 1, paid, follower

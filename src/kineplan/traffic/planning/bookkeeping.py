@@ -24,7 +24,7 @@ class Books:
         self._wanted = np.zeros(len(ledger.pages), np.int32)
 
     def open(self, plans: Plans, departures: Floats) -> None:
-        """Empty the ledger, and lay it out for about the routes of `plans` and traffic at about these times."""
+        """Empty the ledger, and lay it out for routes like those of `plans` and for such departures."""
         pages, pace = self.ledger.pages, self.ledger.pace
         for field in ("start", "count", "settled", "slots", "room", "stale"):
             pages[field] = 0
@@ -45,7 +45,14 @@ class Books:
         self._held = Passages(
             day.plans.route_first, day.plans.route_links, day.departure, day.left, day.blocked
         )
-        self._each_clerk(posting.enter_day, self._held)
+        self._each_clerk(posting.enter_day, self._held, 0, len(day.departure))
+
+    def enter_again(self, legs: Offsets, worth: np.ndarray) -> None:
+        """Undo `hand_back` for a run of legs of the entered day."""
+        low, high = int(legs[0]), int(legs[-1]) + 1
+        self.ledger.worth[legs] = worth
+        self._make_room(self._held.route_links[self._held.route_first[low] : self._held.route_first[high]])
+        self._each_clerk(posting.enter_day, self._held, low, high)
 
     def forget_times(self, plans: Plans) -> None:
         """Note that the ledger holds the routes of `plans`, at times that are not on record."""

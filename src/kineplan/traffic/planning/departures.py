@@ -11,7 +11,19 @@ import numpy as np
 
 from kineplan.compiled import inline, part
 from kineplan.traffic.basics import Records, uniform
-from kineplan.traffic.planning.world import PROBE, Terms, World, departure_after, drive, stay, trip_end, worth
+from kineplan.traffic.ledger import quote
+from kineplan.traffic.planning.world import (
+    PROBE,
+    Terms,
+    World,
+    departure_after,
+    drive,
+    stay,
+    taste,
+    trip_end,
+    worth,
+)
+from kineplan.traffic.routing import Search, find_route, new_search
 from kineplan.traffic.scenario import CAR
 from kineplan.traffic.scoring import night_score, stay_score
 
@@ -29,7 +41,6 @@ OPTION = np.dtype(
 INERTIA = 1e-7
 """Utils for each second from the given departure, so that none moves for nothing."""
 UNFINISHED = 1e4
-FINEST_STEP = 30.0
 
 
 class Table(NamedTuple):
@@ -38,15 +49,19 @@ class Table(NamedTuple):
     options: Records
     """By trip and candidate."""
     cars: Records
+    search: Search
 
 
-def new_table(trips: int, candidates: int) -> Table:
-    return Table(np.zeros((trips, candidates), OPTION), np.zeros(max(candidates, 16), PROBE))
+def new_table(world: World, candidates: int) -> Table:
+    search, trips = new_search(world.graph), np.diff(world.rules.first).max()
+    longest = len(search.route) + np.diff(world.plans.route_first).max()
+    search = search._replace(route=np.empty(longest, np.int32))
+    return Table(np.zeros((trips, candidates), OPTION), np.zeros(candidates, PROBE), search)
 
 
 @part
-def draw_departures(world: World, terms: Terms, table: Table, person: int) -> None:
-    """Choose the end of each activity that is free to move, and write it into `world.plans`."""
+def draw_departures(world: World, terms: Terms, table: Table, person: int) -> float:
+    """Choose the end of each activity that is free to move, write it into `world.plans`, and return the value."""
     act, last, trip, count = world.rules.first[person], world.freedom.last[person], 0, 1
     while act < last:
         earlier = table.options[max(0, trip - 1), :count]
@@ -60,12 +75,12 @@ def draw_departures(world: World, terms: Terms, table: Table, person: int) -> No
             options = table.options[trip, : terms.candidates]
             _propose(world, terms, act, options, _soonest(earlier) if trip else 0.0)
         reached = trip_end(world.freedom, person, act)
-        _travel(world, terms, table.cars[: len(options)], person, act, reached, options)
+        _travel(world, terms, table, person, act, reached, options)
         if not np.isnan(world.freedom.earliest[act]):
             _temper(world, terms, person, act, reached, options)
         _connect(world, table, person, trip, earlier, options, reached == last)
         act, trip, count = reached, trip + 1, len(options)
-    _read_back(world, table, person, trip, count)
+    return _read_back(world, table, person, trip, count)
 
 
 @inline
@@ -78,11 +93,11 @@ def _soonest(options: Records) -> float:
 
 @inline
 def _propose(world: World, terms: Terms, act: int, options: Records, soonest: float) -> None:
-    """Spread departures round the present one, in steps that grow from `FINEST_STEP` out to the reach."""
-    half, freedom = len(options) // 2, world.freedom
-    finest = min(FINEST_STEP, terms.reach / half)
+    """Spread departures round the present one, in steps that grow from the finest out to the reach."""
+    half, freedom = max(1, len(options) // 2), world.freedom
+    finest = min(terms.step, terms.reach / half)
     for at in range(len(options)):
-        steps = float(at - half)
+        steps = float(at - len(options) // 2)
         if steps and terms.temperature:
             steps += uniform(terms.seed, act, at) - 0.5
         time = (
@@ -95,10 +110,11 @@ def _propose(world: World, terms: Terms, act: int, options: Records, soonest: fl
 
 @inline
 def _travel(
-    world: World, terms: Terms, cars: Records, person: int, act: int, reached: int, options: Records
+    world: World, terms: Terms, table: Table, person: int, act: int, reached: int, options: Records
 ) -> None:
     """Fill in each option's arrival, and the score of its trip less the harm that it does."""
     rules, plans, group = world.rules, world.plans, world.rules.group[person]
+    cars = table.cars[: len(options)]
     for at in range(len(cars)):
         cars[at].time, cars[at].cost = options[at].departure, 0
         options[at].value, options[at].act = 0, act
@@ -111,7 +127,20 @@ def _travel(
             cars[at].time += np.ceil(rules.leg_seconds[leg])
         if rules.mode[leg] == CAR:
             route = plans.route_links[plans.route_first[leg] : plans.route_first[leg + 1]]
-            drive(world.ledger, route, cars, terms.care, rules.money[group], mode.per_metre)
+            together = 1 if terms.exhaustive and route[0] != route[-1] else len(cars)
+            for at in range(0, len(cars), together):
+                if terms.exhaustive and route[0] != route[-1]:
+                    route = table.search.route[
+                        _exact_route(world, terms, table, person, leg, cars[at].time) :
+                    ]
+                drive(
+                    world.ledger,
+                    route,
+                    cars[at : at + together],
+                    terms.care,
+                    rules.money[group],
+                    mode.per_metre,
+                )
         for at in range(len(cars)):
             options[at].value += mode.per_second * cars[at].time
     per_second = worth(world, person, act)
@@ -120,6 +149,17 @@ def _travel(
         option.arrival = cars[at].time
         option.value -= cars[at].cost + (UNFINISHED + overtime if overtime > 0 else 0)
         option.loss = cars[at].cost + per_second * (option.arrival - option.departure)
+
+
+@inline
+def _exact_route(world: World, terms: Terms, table: Table, person: int, leg: int, time: float) -> int:
+    links, first = world.plans.route_links, world.plans.route_first
+    origin, destination = np.int64(links[first[leg]]), np.int64(links[first[leg + 1] - 1])
+    exact, crossing = (
+        taste(world, terms, person, leg, 1.0, np.inf),
+        quote(world.ledger, origin, time).leave + 1,
+    )
+    return find_route(world.graph, world.ledger, table.search, exact, origin, destination, crossing)
 
 
 @inline
@@ -194,11 +234,12 @@ def _connect(
 
 
 @inline
-def _read_back(world: World, table: Table, person: int, trips: int, count: int) -> None:
+def _read_back(world: World, table: Table, person: int, trips: int, count: int) -> float:
     chosen = 0
     for at in range(count):
         if table.options[trips - 1, at].value > table.options[trips - 1, chosen].value:
             chosen = at
+    value = table.options[trips - 1, chosen].value
     for trip in range(trips - 1, -1, -1):
         option = table.options[trip, chosen]
         act, chosen = option.act, option.before
@@ -207,3 +248,4 @@ def _read_back(world: World, table: Table, person: int, trips: int, count: int) 
         if not np.isnan(world.freedom.earliest[act]):
             world.plans.end_time[act] = min(option.departure, world.freedom.latest[act])
             world.plans.duration[act] = np.inf
+    return value

@@ -9,22 +9,14 @@ from kineplan.compiled import inline, lean_kernel, part
 from kineplan.traffic.ledger import Ledger, arrival, quote
 from kineplan.traffic.planning.departures import Table, draw_departures
 from kineplan.traffic.planning.posting import LEG, LINK, READY
-from kineplan.traffic.planning.world import Terms, World, departure_after, drive, worth
-from kineplan.traffic.routing import Search, Taste, find_route, lower_bound
+from kineplan.traffic.planning.world import Terms, World, departure_after, drive, taste, worth
+from kineplan.traffic.routing import find_route, lower_bound
 from kineplan.traffic.scenario import CAR, Floats, Indices
 from kineplan.traffic.timetable import NEVER
 
 PUNCTUAL = np.zeros(1)
 SEXTILES = np.array([-1.38, -0.67, -0.21, 0.21, 0.67, 1.38])
 """The middles of six equally likely ranges of a standard normal."""
-
-
-class Desk(NamedTuple):
-    """One thread's working memory."""
-
-    search: Search
-    table: Table
-    bookings: Indices
 
 
 class Drawn(NamedTuple):
@@ -36,24 +28,28 @@ class Drawn(NamedTuple):
 
 
 @lean_kernel
-def draw_days(world: World, terms: Terms, desk: Desk, persons: Indices, drawn: Drawn) -> tuple[int, int]:
-    """Draw until the bookings might overflow. Return how many persons are done, and how many bookings made."""
+def draw_days(
+    world: World, terms: Terms, table: Table, bookings: Indices, persons: Indices, drawn: Drawn
+) -> tuple[int, int]:
+    """Draw until the bookings might overflow. Return the numbers of persons done and of bookings made."""
     booked = 0
     for done in range(len(persons)):
         person = np.int64(persons[done])
         first, last = world.rules.first[person], world.freedom.last[person]
-        if booked + (last - first) * len(desk.search.route) > len(desk.bookings):
+        if booked + (last - first) * len(table.search.route) > len(bookings):
             return done, booked
         if first < last and terms.reach:
-            draw_departures(world, terms, desk.table, person)
-        booked = _draw_routes(world, terms, desk, person, booked, drawn)
+            draw_departures(world, terms, table, person)
+        booked = _draw_routes(world, terms, table, person, bookings, booked, drawn)
         for leg in range(first, last):
             drawn.worth[leg] = worth(world, person, leg)
     return len(persons), booked
 
 
 @inline
-def _draw_routes(world: World, terms: Terms, desk: Desk, person: int, booked: int, drawn: Drawn) -> int:
+def _draw_routes(
+    world: World, terms: Terms, table: Table, person: int, bookings: Indices, booked: int, drawn: Drawn
+) -> int:
     """Go through the day at the chosen times, taking a better route where there is one."""
     plans, time = world.plans, 0.0
     for leg in range(world.rules.first[person], world.freedom.last[person]):
@@ -61,56 +57,53 @@ def _draw_routes(world: World, terms: Terms, desk: Desk, person: int, booked: in
         if world.rules.mode[leg] == CAR:
             route = plans.route_links[plans.route_first[leg] : plans.route_first[leg + 1]]
             if terms.greed and route[world.freedom.driven[leg]] != route[-1]:
-                begins = _better_route(world, terms, desk, person, leg, route)
-                if begins < len(desk.search.route):
-                    route = desk.search.route[begins:]
-            time = _book(world.ledger, leg, route, time, desk.bookings[booked:])
+                begins = _better_route(world, terms, table, person, leg, route)
+                if begins < len(table.search.route):
+                    route = table.search.route[begins:]
+            time = _book(world.ledger, leg, route, time, bookings[booked:])
             booked, drawn.links[leg] = booked + len(route), len(route)
         time = world.times.arrival[leg + 1] = time + np.ceil(world.rules.leg_seconds[leg])
     return booked
 
 
 @part
-def _better_route(world: World, terms: Terms, desk: Desk, person: int, leg: int, route: Indices) -> int:
+def _better_route(world: World, terms: Terms, table: Table, person: int, leg: int, route: Indices) -> int:
     """Search for a route that beats `route`, and return its start as `find_route` does."""
-    rules, none, time = world.rules, len(desk.search.route), world.times.departure[leg]
-    money, per_second = rules.money[rules.group[person]], worth(world, person, leg)
-    per_metre = rules.modes[rules.group[person], CAR].per_metre
+    none, time, per_second = len(table.search.route), world.times.departure[leg], worth(world, person, leg)
     origin, destination = np.int64(route[0]), np.int64(route[-1])
-    punctual = _loss(world, terms, desk, person, leg, route, PUNCTUAL)
+    punctual = _loss(world, terms, table, person, leg, route, PUNCTUAL)
     least = lower_bound(world.graph, world.graph.after[origin], world.graph.before[destination])
     at_stake = (punctual - terms.habit) / per_second - least - world.ledger.pages[destination].drive
-    if at_stake * terms.effort < len(route):
+    if terms.habit and at_stake * terms.effort < len(route):
         return none
-    by_metre = max(0.0, -per_metre) / per_second
-    greed = terms.greed + terms.boldness * at_stake / (least + 60)
-    taste = Taste(terms.care / per_second, money / per_second, by_metre, greed, at_stake * terms.effort)
+    greed = terms.greed + terms.boldness * max(0.0, at_stake) / (least + 60)
+    own = taste(world, terms, person, leg, greed, max(1.0, at_stake) * terms.effort + 2 * len(route) + 16)
     crossing, driven = quote(world.ledger, origin, time).leave + 1, world.freedom.driven[leg]
     for step in range(1, driven + 1):
         origin = np.int64(route[step])
         crossing = quote(world.ledger, origin, crossing + world.ledger.pages[origin].drive).leave + 1
-    begins = find_route(world.graph, world.ledger, desk.search, taste, origin, destination, crossing)
+    begins = find_route(world.graph, world.ledger, table.search, own, origin, destination, crossing)
     if begins == none or begins < driven:
         return none
     begins -= driven
     for step in range(driven):
-        desk.search.route[begins + step] = route[step]
-    found = desk.search.route[begins:]
+        table.search.route[begins + step] = route[step]
+    found = table.search.route[begins:]
     if _same(route, found):
         return none
-    gain = (1 - terms.caution) * (punctual - _loss(world, terms, desk, person, leg, found, PUNCTUAL))
+    gain = (1 - terms.caution) * (punctual - _loss(world, terms, table, person, leg, found, PUNCTUAL))
     if terms.caution:
-        gain += terms.caution * _loss(world, terms, desk, person, leg, route, SEXTILES)
-        gain -= terms.caution * _loss(world, terms, desk, person, leg, found, SEXTILES)
+        gain += terms.caution * _loss(world, terms, table, person, leg, route, SEXTILES)
+        gain -= terms.caution * _loss(world, terms, table, person, leg, found, SEXTILES)
     return begins if gain > terms.habit else none
 
 
 @inline
 def _loss(
-    world: World, terms: Terms, desk: Desk, person: int, leg: int, route: Indices, offsets: Floats
+    world: World, terms: Terms, table: Table, person: int, leg: int, route: Indices, offsets: Floats
 ) -> float:
-    """The mean cost of a route in time, harm and money, over departures that are off by `offsets` of the noise."""
-    rules, group, cars = world.rules, world.rules.group[person], desk.table.cars[: len(offsets)]
+    """A route's mean cost in time, harm and money, over departures that are `offsets` of the noise off."""
+    rules, group, cars = world.rules, world.rules.group[person], table.cars[: len(offsets)]
     per_second, loss = worth(world, person, leg), 0.0
     for at in range(len(cars)):
         cars[at].time = np.rint(world.times.departure[leg] + terms.noise * offsets[at])

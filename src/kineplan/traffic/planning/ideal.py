@@ -1,4 +1,4 @@
-"""The empty-road bound: each person's best day if she had the roads to herself, with no tolls or incidents."""
+"""The empty-road bound: each person's best day alone on the roads, with no tolls or incidents."""
 
 from dataclasses import replace
 from typing import NamedTuple

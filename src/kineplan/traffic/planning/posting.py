@@ -42,9 +42,9 @@ class Passages(NamedTuple):
 
 
 @lean_kernel
-def enter_day(ledger: Ledger, clerk: Clerk, day: Passages) -> None:
-    """Append all of a day's passages. The next `post` settles them."""
-    for leg in range(len(day.departure)):
+def enter_day(ledger: Ledger, clerk: Clerk, day: Passages, first_leg: int, stop_leg: int) -> None:
+    """Append the passages of a run of legs. The next `post` settles them."""
+    for leg in range(first_leg, stop_leg):
         for at in range(day.route_first[leg], day.route_first[leg + 1] - 1):
             link = np.int64(day.route_links[at])
             if clerk.keeps[link]:

@@ -1,7 +1,7 @@
 """A round of draws: the E-step, in batches against a ledger that is frozen within each.
 
-A batch hands back its tokens, draws in parallel, and posts what it has booked, so each person sees the choices
-of all the batches before hers. Batches are cut by size alone: the threads change no result.
+A batch hands back its tokens, draws in parallel, and posts what it has booked, so each person sees the
+choices of all the batches before hers. Batches are cut by size alone: the threads change no result.
 """
 
 from itertools import pairwise
@@ -15,11 +15,11 @@ from kineplan.traffic.day import Day
 from kineplan.traffic.graph import road_graph
 from kineplan.traffic.ledger import empty_ledger
 from kineplan.traffic.planning.bookkeeping import Books
-from kineplan.traffic.planning.departures import new_table
-from kineplan.traffic.planning.draws import Desk, Drawn, draw_days
+from kineplan.traffic.planning.departures import Table, new_table
+from kineplan.traffic.planning.draws import Drawn, draw_days
 from kineplan.traffic.planning.posting import LINK
 from kineplan.traffic.planning.world import Freedom, Terms, World, worth
-from kineplan.traffic.routing import gather_routes, new_search, offsets
+from kineplan.traffic.routing import gather_routes, offsets
 from kineplan.traffic.scenario import Indices, Plans, Scenario
 from kineplan.traffic.scoring import Times, scoring_rules
 from kineplan.traffic.simulation import deadlines
@@ -33,7 +33,7 @@ class Planner:
 
     def __init__(self, scenario: Scenario, freedom: Freedom, workers: Workers = Workers()):  # noqa: B008
         self.scenario, self._workers = scenario, workers
-        self._desks: SimpleQueue[Desk] = SimpleQueue()
+        self._desks: SimpleQueue[tuple[Table, Indices]] = SimpleQueue()
         legs = len(scenario.population.kind)
         ledger = empty_ledger(
             scenario.network,
@@ -41,7 +41,7 @@ class Planner:
             capacity_factors=scenario.capacity_factors,
             tolls=scenario.tolls,
         )._replace(worth=np.zeros(legs, np.float32))
-        self._books, self._drawn = (
+        self.books, self._drawn = (
             Books(ledger, workers),
             Drawn(np.zeros(legs, np.float32), np.zeros(legs, np.int32)),
         )
@@ -52,21 +52,19 @@ class Planner:
 
     def start(self, plans: Plans, times: Times) -> None:
         """Take up `plans` on empty roads, expecting `times`."""
-        self._books.open(
-            plans, times.departure[(np.diff(plans.route_first) > 0) & ~np.isnan(times.departure)]
-        )
+        self.books.open(plans, times.departure[(np.diff(plans.route_first) > 0) & ~np.isnan(times.departure)])
         self.world = self.world._replace(
-            ledger=self._books.ledger,
+            ledger=self.books.ledger,
             plans=deadlines(self.scenario, plans),
             times=Times(times.arrival.copy(), times.departure.copy()),
         )
 
     def observe(self, day: Day, otherwise: Times) -> None:
-        """The M-step: refit the ledger to `day`. Persons who did not finish it expect the times `otherwise`."""
+        """The M-step: refit the ledger to `day`. Those who did not finish it expect the times `otherwise`."""
         cut_off = ~np.isnan(day.stuck)[self.scenario.population.person]
         self.start(day.plans, Times(*np.where(cut_off, otherwise, (day.arrival, day.departure))))
         _value_legs(self.world, self.world.ledger.worth)
-        self._books.enter_day(day)
+        self.books.enter_day(day)
 
     def draw(
         self, persons: Indices, terms: Terms, batches: int, *, book: bool = True, together: bool = False
@@ -75,7 +73,7 @@ class Planner:
 
         Unless they `book`, none sees another. If they go `together`, all hand back their tokens at the start.
         """
-        books, first, routes = self._books, self.scenario.population.first, [np.empty(0, np.int32)]
+        books, first, routes = self.books, self.scenario.population.first, [np.empty(0, np.int32)]
         starts = offsets(first[persons + 1] - first[persons])
         legs = np.repeat(first[persons] - starts[:-1], np.diff(starts)) + np.arange(starts[-1])
         if together:
@@ -120,22 +118,17 @@ class Planner:
 
     def _draw_some(self, terms: Terms, persons: Indices) -> Indices:
         try:
-            desk = self._desks.get_nowait()
+            table, bookings = self._desks.get_nowait()
         except Empty:
-            desk = self._new_desk()
+            table = new_table(self.world, MOST_CANDIDATES)
+            bookings = np.empty((len(table.options) * len(table.search.route) + 2**16, 3), np.int32)
         parts = []
         while len(persons):
-            done, booked = draw_days(self.world, terms, desk, persons, self._drawn)
-            parts.append(desk.bookings[:booked].copy())
+            done, booked = draw_days(self.world, terms, table, bookings, persons, self._drawn)
+            parts.append(bookings[:booked].copy())
             persons = persons[done:]
-        self._desks.put(desk)
+        self._desks.put((table, bookings))
         return np.concatenate(parts)
-
-    def _new_desk(self) -> Desk:
-        search, legs = new_search(self.world.graph), int(np.diff(self.scenario.population.first).max())
-        longest = len(search.route) + np.diff(self.scenario.plans.route_first).max()
-        search = search._replace(route=np.empty(longest, np.int32))
-        return Desk(search, new_table(legs, MOST_CANDIDATES), np.empty((legs * longest + 2**16, 3), np.int32))
 
 
 def with_routes(plans: Plans, legs: np.ndarray, lengths: np.ndarray, links: Indices) -> Plans:

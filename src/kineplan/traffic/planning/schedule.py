@@ -33,7 +33,7 @@ def schedule(objective: Objective, epoch: int, epochs: int, seed: int) -> Round:
         care=1.0 if objective == "system" else 0.0,
         noise=NOISE,
         caution=falling(0.7, 0.3) if objective == "system" else 0.0,
-        temperature=falling(3e-3, 3e-4),
+        temperature=falling(0.03, 0.001),
         reach=falling(10800, 1800),
         candidates=25,
         greed=1.15,
@@ -42,7 +42,7 @@ def schedule(objective: Objective, epoch: int, epochs: int, seed: int) -> Round:
         boldness=0.35,
         effort=3.0,
     )
-    share = falling(0.27, 0.07) if epoch else 1.0
+    share = falling(0.32, 0.08) if epoch else 1.0
     return Round(share, int(np.ceil(share / (0.001 if epoch else 0.003))), terms)
 
 

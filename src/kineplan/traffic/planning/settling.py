@@ -60,7 +60,7 @@ def _pass_back(entry: Record, behind: Record, worth: float, headway: float) -> b
 
 @part
 def settle(ledger: Ledger, link: int, scratch: Records) -> None:
-    """Rebuild a page: drop the legs that are `AWAY`, and sort in what was appended. `scratch` has two rows."""
+    """Rebuild a page: drop the legs that are `AWAY`, and sort in what was appended."""
     page = ledger.pages[link]
     fresh = scratch[0, : page.count - page.settled + 1]
     _sort_fresh(ledger, page, fresh)

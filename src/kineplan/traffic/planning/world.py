@@ -1,4 +1,4 @@
-"""What a traveller's draw can see: the roads and their prices, the scoring, the plans, and the terms of choice."""
+"""What a traveller's draw can see: the roads and their prices, the scoring, the plans and the terms."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,9 @@ from kineplan.compiled import inline, part
 from kineplan.traffic.basics import Records
 from kineplan.traffic.day import Day
 from kineplan.traffic.graph import Graph
-from kineplan.traffic.ledger import Ledger, added_harm, arrival, expect, near, quote_from, toll
-from kineplan.traffic.scenario import NO_LEG, Flags, Floats, Indices, Plans
+from kineplan.traffic.ledger import Ledger, added_harm, arrival, crowding, expect, near, quote_from, toll
+from kineplan.traffic.routing import Taste
+from kineplan.traffic.scenario import CAR, NO_LEG, Flags, Floats, Indices, Plans
 from kineplan.traffic.scoring import Rules, Times, night_score, scoring_rules, stay_score
 from kineplan.traffic.simulation import deadlines
 
@@ -59,6 +60,8 @@ class Terms(NamedTuple):
     """λ, in utils."""
     reach: float = 3600.0
     """How many seconds a departure may move in one draw. At 0, departures stay as they are."""
+    step: float = 30.0
+    """The seconds between the candidates that are nearest to the present departure."""
     candidates: int = 31
     """How many departures are tried for each trip; an odd number."""
     greed: float = 1.0
@@ -68,15 +71,17 @@ class Terms(NamedTuple):
     """The utils that a change must gain. Smaller gains are lost to what the ledger cannot foresee."""
     boldness: float = 0.0
     """How much of the present route's excess over the empty road's, as a share, is added to the greed."""
+    exhaustive: bool = False
+    """Whether each candidate departure gets an exact search for its own route."""
     effort: float = np.inf
     """How many vertices a search may visit for each second that it could save."""
 
 
 def freedom(day: Day, max_shift: float) -> Freedom:
-    """Bound each departure to `max_shift` seconds round its end time or, lacking one, round its time on `day`.
+    """Bound each departure to `max_shift` seconds round its end time or, lacking one, its time on `day`.
 
-    It moves only if the scoring holds it from both sides: two scored activities pull against each other, or
-    one has a time of day that it should begin or end by. A trip on a timetable stays as it is.
+    It moves only if the scoring holds it: two scored activities pull against each other, or one has a time of
+    day to begin or end by. A trip on a timetable stays as it is.
     """
     scenario = day.scenario
     people, rules, plans = scenario.population, scoring_rules(scenario), deadlines(scenario, scenario.plans)
@@ -140,10 +145,20 @@ def worth(world: World, person: int, leg: int) -> float:
     )
 
 
+@inline
+def taste(world: World, terms: Terms, person: int, leg: int, greed: float, patience: float) -> Taste:
+    """What a person would trade for time on a car leg."""
+    group, seconds = world.rules.group[person], 1 / worth(world, person, leg)
+    per_metre = max(0.0, -world.rules.modes[group, CAR].per_metre)
+    return Taste(
+        terms.care * seconds, world.rules.money[group] * seconds, per_metre * seconds, greed, patience
+    )
+
+
 @part
 def drive(ledger: Ledger, route: Indices, cars: Records, care: float, money: float, per_metre: float) -> None:
     """Take imagined cars from the start of `route` to its end, each from its own time."""
-    metres = 0.0
+    metres = crowded = 0.0
     for car in cars:
         car.paid, car.follower = 0, -1
     for step in range(len(route)):
@@ -153,6 +168,7 @@ def drive(ledger: Ledger, route: Indices, cars: Records, care: float, money: flo
             for at in range(0, len(cars), 5):
                 expect(ledger, route[step + 2], cars[at].time + 120)
         if step:
+            crowded += crowding(page)
             metres += ledger.metres[link] if per_metre else 0.0
             for car in cars:
                 car.cost += money * toll(ledger, link, car.time + 1)
@@ -169,4 +185,4 @@ def drive(ledger: Ledger, route: Indices, cars: Records, care: float, money: flo
             for car in cars:
                 car.time = arrival(ledger, link, car.time)
     for car in cars:
-        car.cost -= per_metre * metres
+        car.cost += care * crowded - per_metre * metres
