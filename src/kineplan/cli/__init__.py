@@ -3,6 +3,9 @@
 Commands import the library inside their bodies, so that `--help` loads neither NumPy nor Numba.
 """
 
+import gc
+import io
+import os
 import sys
 
 import typer
@@ -15,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(traffic.plan)
 app.command()(traffic.simulate)
+app.command()(traffic.tolls)
 app.command()(compare.compare)
 app.command()(tracking.track)
 app.command()(tracking.steer)
@@ -42,6 +46,11 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends it with status 2 and a message."""
+    # Start-up makes many objects and little garbage, and idle BLAS threads spin: each costs tenths of a second.
+    gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="kineplan")
     except (KineplanError, OSError) as error:

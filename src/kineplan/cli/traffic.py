@@ -1,5 +1,6 @@
-"""The commands that run a city's day: plan and simulate."""
+"""The commands that run a city's day: plan, simulate and tolls."""
 
+import math
 import sys
 from collections.abc import Callable
 from enum import StrEnum
@@ -32,6 +33,9 @@ Goal = Annotated[Objective, typer.Option(help="The greatest total score, or what
 Compliance = Annotated[
     float, typer.Option(min=0, max=1, metavar="SHARE", help="The share who follow the plan.")
 ]
+TollsFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Charge the tolls of this road-pricing file.")
+]
 Events = Annotated[bool, typer.Option("--events", help="Also write output_events.xml.gz.")]
 GeoJson = Annotated[
     bool, typer.Option("--geojson", help="Also write the links' results as output_links.geojson.")
@@ -41,10 +45,14 @@ GeoJson = Annotated[
 def plan(
     scenario: Name = "synthtown",
     plans: PlansFile = None,
+    tolls: TollsFile = None,
     epochs: Epochs = 20,
     objective: Goal = Objective.system,
     max_shift: MaxShift = None,
     compliance: Compliance = 1.0,
+    jitter: Annotated[
+        float, typer.Option(min=0, metavar="MINUTES", help="Allow for departures so far off schedule (s.d.).")
+    ] = 5,
     events: Events = False,
     geojson: GeoJson = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")] = False,
@@ -56,7 +64,7 @@ def plan(
     from kineplan import traffic
     from kineplan.traffic.planning.result import PLANS_FILE
 
-    city, interrupted = prepare(scenario, out, [PLANS_FILE], plans=plans), False
+    city, interrupted = prepare(scenario, out, [PLANS_FILE], plans=plans, tolls=tolls), False
     try:
         result = traffic.plan(
             city,
@@ -64,6 +72,7 @@ def plan(
             objective=objective.value,
             max_shift=max_shift,
             compliance=compliance,
+            jitter=jitter,
             seed=seed,
             threads=threads,
             checkpoint=out / CHECKPOINT,
@@ -81,6 +90,7 @@ def plan(
 def simulate(
     scenario: Name = "synthtown",
     plans: PlansFile = None,
+    tolls: TollsFile = None,
     jitter: Annotated[
         float, typer.Option(min=0, metavar="MINUTES", help="Gaussian noise on every activity's end (s.d.).")
     ] = 0,
@@ -92,16 +102,44 @@ def simulate(
     """Run one day as given."""
     from kineplan import traffic
 
-    day = traffic.simulate(prepare(scenario, out, [], plans=plans), jitter=jitter, seed=seed)
+    day = traffic.simulate(prepare(scenario, out, [], plans=plans, tolls=tolls), jitter=jitter, seed=seed)
     deliver(day, out, *_on_request(day, events, geojson))
 
 
-def prepare(name: str, out: Path, outputs: list[str], *, plans: Path | None = None) -> "Scenario":
+def tolls(
+    scenario: Name = "synthtown",
+    interval: Annotated[float, typer.Option(min=5, metavar="MINUTES", help="How long each price holds.")] = 5,
+    epochs: Epochs = 20,
+    max_shift: MaxShift = None,
+    out: Out = OUT,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Find link prices that move selfish drivers towards the optimum."""
+    from kineplan import traffic
+    from kineplan.traffic.planning.pricing import TOLLS_FILE
+
+    city = prepare(scenario, out, [TOLLS_FILE])
+    result = traffic.design_tolls(
+        city, interval=interval, epochs=epochs, max_shift=max_shift, seed=seed, threads=threads
+    )
+    print(f"\n{result}\n")
+    if not len(result.tolls.link):
+        print("No tolls were found that improve on the equilibrium, so the file charges none.")
+    elif not math.isnan(result.gap_closed):
+        print(f"The tolls close {result.gap_closed:.0%} of the gap between the equilibrium and the optimum.")
+    result.write(out)
+    print(f"The tolls are in {out / TOLLS_FILE}")
+
+
+def prepare(
+    name: str, out: Path, outputs: list[str], *, plans: Path | None = None, tolls: Path | None = None
+) -> "Scenario":
     """Load and describe a scenario, and learn before the run whether `outputs` can be written."""
     from kineplan import traffic
     from kineplan.outputs import refuse_overwrite
 
-    scenario = traffic.load(name, plans=plans)
+    scenario = traffic.load(name, plans=plans, tolls=tolls)
     refuse_overwrite(out, outputs, scenario.inputs)
     out.mkdir(parents=True, exist_ok=True)
     describe(scenario)

@@ -40,7 +40,7 @@ def plan_page(result: PlanResult) -> Page:
     scenario, selfish = result.scenario, result.objective == "user"
     after = "Equilibrium" if selfish else "After"
     named = {"Before": result.before, after: result.after}
-    if optimum := getattr(result, "optimum", None):
+    if optimum := result.optimum:
         named["System optimum"] = optimum
     days = Days(named)
     return Page(

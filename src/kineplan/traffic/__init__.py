@@ -9,6 +9,8 @@ from kineplan.traffic.baselines.result import Comparison
 from kineplan.traffic.builtin import grid, synthtown
 from kineplan.traffic.day import Day
 from kineplan.traffic.planning.epochs import Interrupted, plan
+from kineplan.traffic.planning.pricing import TollResult, design_tolls
+from kineplan.traffic.planning.regret import regret
 from kineplan.traffic.planning.result import PlanResult
 from kineplan.traffic.scenario import LinkWindows, Plans, Scenario
 from kineplan.traffic.simulation import Simulation, simulate
@@ -41,15 +43,18 @@ __all__ = [
     "Scenario",
     "Simulation",
     "SteerResult",
+    "TollResult",
     "TrackResult",
     "Tracker",
     "compare",
+    "design_tolls",
     "diff",
     "edit",
     "grid",
     "kinetic_model",
     "load",
     "plan",
+    "regret",
     "sample_probes",
     "simulate",
     "steer",

@@ -71,6 +71,12 @@ class Day(Result):
         return finite_mean(self.score)
 
     @property
+    def score_tolls_returned(self) -> float:
+        """The mean score if each person got her tolls back."""
+        rules = scoring_rules(self.scenario)
+        return finite_mean(self.score + self.tolls_paid * rules.money[rules.group])
+
+    @property
     def mean_trip_min(self) -> float:
         """The mean over finished trips."""
         return finite_mean(self.trip_seconds) / 60
@@ -103,7 +109,10 @@ class Day(Result):
     @property
     def headline(self) -> dict[str, Any]:
         names = "mean_score", "mean_trip_min", "unfinished_trips", "on_time_ratio"
-        return {name: getattr(self, name) for name in names}
+        figures = {name: getattr(self, name) for name in names}
+        if len(self.scenario.tolls.link):
+            figures["score_tolls_returned"] = self.score_tolls_returned
+        return figures
 
     @property
     def summary(self) -> dict[str, Any]:

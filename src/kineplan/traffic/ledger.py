@@ -65,6 +65,8 @@ class Ledger(NamedTuple):
     metres: Floats
     capacity_factors: Timetable
     tolls: Timetable
+    relay: Floats
+    """One number: the share of the harm to a follower's own followers that counts, from 0 to 1."""
     delays: Timetable
     """Seconds by which a car that reaches a link's end is held up, for routing on mean travel times."""
 
@@ -98,6 +100,7 @@ def empty_ledger(
         np.zeros(PACE_STEPS + 1),
         network.length,
         *steps,
+        np.ones(1),
         timetable(LinkWindows(), len(pages), np.add),
     )
 

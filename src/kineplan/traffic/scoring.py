@@ -188,12 +188,12 @@ def leg_metres(scenario: Scenario, plans: Plans) -> Floats:
     return along_routes(plans, scenario.network.length) + scenario.population.leg_metres
 
 
-def tolls_paid(scenario: Scenario, plans: Plans, left: Indices) -> Floats:
-    """Each person's tolls, given when she left each link of her routes."""
-    people, paid = scenario.population, np.zeros(len(plans.end_time))
+def leg_tolls(scenario: Scenario, plans: Plans, left: Indices) -> Floats:
+    """Each leg's tolls, given when the car left each link."""
+    paid = np.zeros(len(plans.end_time))
     if len(scenario.tolls.link):
         _charge(plans, left, timetable(scenario.tolls, len(scenario.network.link_ids), np.add), paid)
-    return np.bincount(people.person, paid, len(people))
+    return paid
 
 
 def score_persons(scenario: Scenario, plans: Plans, times: Times, stuck: np.ndarray | bool = False) -> Floats:

@@ -9,7 +9,7 @@ from kineplan.traffic.basics import ITEM_BITS, once_each
 from kineplan.traffic.day import Day
 from kineplan.traffic.queues import ENDS, LANDS, NOBODY
 from kineplan.traffic.scenario import CAR, NO_LEG, Floats, Indices, Offsets, Plans, Population, Scenario
-from kineplan.traffic.scoring import Times, score_persons, scoring_rules, tolls_paid
+from kineplan.traffic.scoring import Times, leg_tolls, score_persons, scoring_rules
 from kineplan.traffic.sources import load
 from kineplan.traffic.timetable import NEVER, timetable
 
@@ -98,7 +98,8 @@ class Simulation:
         cut_off = state.agents["at"] != NOBODY
         cut_off[state.by_rank[state.diary[1 : state.diary[0] + 1] & (1 << ITEM_BITS) - 1]] = True
         stuck = np.where(cut_off, self.now - 1, state.stuck)
-        rules, paid = scoring_rules(scenario), tolls_paid(scenario, self.plans, state.left)
+        rules, by_leg = scoring_rules(scenario), leg_tolls(scenario, self.plans, state.left)
+        paid = np.bincount(scenario.population.person, by_leg, len(stuck))
         score = score_persons(scenario, self.plans, Times(state.arrival, state.departure), ~np.isnan(stuck))
         return Day(
             *(

@@ -8,6 +8,7 @@ import numpy as np
 
 from kineplan.traffic.day import Day
 from kineplan.traffic.planning.checkpoint import HISTORY
+from kineplan.traffic.planning.regret import Regret
 from kineplan.traffic.results import Result, finite_mean
 from kineplan.traffic.scenario import Floats, Plans, Scenario
 
@@ -30,6 +31,9 @@ class PlanResult(Result):
     bound_trip_seconds: Floats
     objective: str
     rows: Floats
+    optimum: Day | None = None
+    """Beside an equilibrium, the best day found for the total score, with any tolls returned."""
+    regret: Regret | None = None
 
     @property
     def scenario(self) -> Scenario:
@@ -62,17 +66,28 @@ class PlanResult(Result):
     @property
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`: the planned day's figures, and those to compare them with."""
-        others = {name: figures for name, figures in self.figures().items() if name != "after"}
+        others: dict[str, Any] = {
+            name: figures for name, figures in self.figures().items() if name != "after"
+        }
+        if self.regret:
+            others |= {"regret": self.regret.mean, "regret_standard_error": self.regret.standard_error}
         return {**self.after.summary, "objective": self.objective, "epochs": len(self.rows) - 1, **others}
 
     def figures(self) -> dict[str, dict[str, Any]]:
         days = {"before": self.before, "after": self.after, "off_schedule": self.off_schedule}
+        if self.optimum:
+            days["optimum"] = self.optimum
         bound = {
             "mean_score": finite_mean(self.bound_score),
             "mean_trip_min": finite_mean(self.bound_trip_seconds) / 60,
             "unfinished_trips": int(np.isnan(self.bound_trip_seconds).sum()),
         }
         return {**{name: day.headline for name, day in days.items()}, "empty_road": bound}
+
+    def __repr__(self) -> str:
+        return super().__repr__() + (
+            "\n\nRegret: {:.2f} +- {:.2f}".format(*self.regret) if self.regret else ""
+        )
 
     def write_files(self, folder: Path) -> None:
         from kineplan.traffic import formats

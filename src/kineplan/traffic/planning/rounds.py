@@ -18,7 +18,7 @@ from kineplan.traffic.planning.bookkeeping import Books
 from kineplan.traffic.planning.departures import Table, new_table
 from kineplan.traffic.planning.draws import Drawn, draw_days
 from kineplan.traffic.planning.posting import LINK
-from kineplan.traffic.planning.world import Freedom, Terms, World, worth
+from kineplan.traffic.planning.world import Freedom, Terms, World, freedom, worth
 from kineplan.traffic.routing import gather_routes, offsets
 from kineplan.traffic.scenario import Indices, Plans, Scenario
 from kineplan.traffic.scoring import Times, scoring_rules
@@ -59,12 +59,15 @@ class Planner:
             times=Times(times.arrival.copy(), times.departure.copy()),
         )
 
-    def observe(self, day: Day, otherwise: Times) -> None:
+    def observe(self, day: Day, otherwise: Times, *, relay: float = 1.0) -> World:
         """The M-step: refit the ledger to `day`. Those who did not finish it expect the times `otherwise`."""
         cut_off = ~np.isnan(day.stuck)[self.scenario.population.person]
         self.start(day.plans, Times(*np.where(cut_off, otherwise, (day.arrival, day.departure))))
         _value_legs(self.world, self.world.ledger.worth)
+        self.books.ledger.relay[0] = relay
         self.books.enter_day(day)
+        self.books.hand_back(np.empty(0, np.int64))
+        return self.world
 
     def draw(
         self, persons: Indices, terms: Terms, batches: int, *, book: bool = True, together: bool = False
@@ -129,6 +132,13 @@ class Planner:
             persons = persons[done:]
         self._desks.put((table, bookings))
         return np.concatenate(parts)
+
+
+def observing(day: Day, bounds: Freedom | None = None, *, relay: float = 1.0) -> Planner:
+    """A planner whose ledger holds `day`. By default any departure may move."""
+    planner = Planner(day.scenario, bounds or freedom(day, np.inf))
+    planner.observe(day, Times(*np.nan_to_num((day.arrival, day.departure))), relay=relay)
+    return planner
 
 
 def with_routes(plans: Plans, legs: np.ndarray, lengths: np.ndarray, links: Indices) -> Plans:

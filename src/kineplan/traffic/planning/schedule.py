@@ -13,37 +13,44 @@ Objective = Literal["system", "user"]
 NOISE = 300.0
 """Plans are made to withstand, and are tested on, departures that are off by this many seconds (one s.d.)."""
 WAIT_WORTH = 12 / 3600
+BATCH = 0.001
+"""The share of all persons who draw at once, blind to each other."""
+SEARCH = Terms(candidates=25, greed=1.15, boldness=0.35, effort=3.0, habit=0.06)
 
 
 class Round(NamedTuple):
     share: float
     """Of all persons, those who draw."""
-    batches: int
+    batch: float
+    """Of all persons, those in one batch."""
     terms: Terms
 
 
-def schedule(objective: Objective, epoch: int, epochs: int, seed: int) -> Round:
-    """The round of an epoch. In the first, everyone draws, onto roads that start empty."""
-    done = epoch / max(1, epochs - 1)
+def _falling(epoch: int, epochs: int, first: float, last: float) -> float:
+    return first * (last / first) ** (epoch / max(1, epochs - 1))
 
-    def falling(first: float, last: float) -> float:
-        return first * (last / first) ** done
 
-    terms = Terms(
-        care=1.0 if objective == "system" else 0.0,
-        noise=NOISE,
-        caution=falling(0.7, 0.3) if objective == "system" else 0.0,
-        temperature=falling(0.03, 0.001),
-        reach=falling(10800, 1800),
-        candidates=25,
-        greed=1.15,
-        seed=seed,
-        habit=0.06 if epoch else 0.0,
-        boldness=0.35,
-        effort=3.0,
+def system_round(epoch: int, epochs: int, noise: float) -> Round:
+    """A round towards the greatest total score. In the first, everyone draws, onto roads that start empty."""
+    terms = SEARCH._replace(
+        noise=noise,
+        caution=_falling(epoch, epochs, 0.7, 0.3) if noise else 0.0,
+        temperature=_falling(epoch, epochs, 0.03, 0.001),
+        reach=_falling(epoch, epochs, 10800, 1800),
     )
-    share = falling(0.32, 0.08) if epoch else 1.0
-    return Round(share, int(np.ceil(share / (0.001 if epoch else 0.003))), terms)
+    if epoch == 0:
+        return Round(1.0, 3 * BATCH, terms._replace(habit=0.0))
+    return Round(_falling(epoch, epochs, 0.32, 0.08), BATCH, terms)
+
+
+def selfish_round(epoch: int, epochs: int) -> Round:
+    terms = SEARCH._replace(temperature=0.001, reach=_falling(epoch, epochs, 7200, 2400), habit=0.03)
+    return Round(_falling(epoch, epochs, 0.4, 0.15), BATCH, terms)
+
+
+def system_epochs(objective: Objective, epochs: int) -> int:
+    """How many epochs seek the optimum. The search for an equilibrium starts from it."""
+    return epochs if objective == "system" else (2 * epochs + 3) // 5
 
 
 def neediest(day: Day, bound: Floats, idle: Indices, count: int, random: np.random.Generator) -> Indices:

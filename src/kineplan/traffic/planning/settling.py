@@ -19,6 +19,7 @@ def reprice(ledger: Ledger, link: int, low: int, high: int, limit: int) -> bool:
     """
     page = ledger.pages[link]
     entries, one = ledger.entries[page.start :], np.uint64(1)
+    relay = np.float32(ledger.relay[0])
     at, token = np.uint64(low), np.float64(entries[low].token)
     while np.int64(at) < page.count:
         entry = entries[at]
@@ -38,7 +39,9 @@ def reprice(ledger: Ledger, link: int, low: int, high: int, limit: int) -> bool:
         if entry.hole:
             entries[at] = behind
             entry.hole = True
-        elif not _pass_back(entry, behind, ledger.worth[entry.leg], page.headway) and np.int64(at) < low:
+        elif (
+            not _pass_back(entry, behind, ledger.worth[entry.leg], page.headway, relay) and np.int64(at) < low
+        ):
             break
         if np.int64(at) < low - limit:
             return False
@@ -46,13 +49,13 @@ def reprice(ledger: Ledger, link: int, low: int, high: int, limit: int) -> bool:
 
 
 @inline
-def _pass_back(entry: Record, behind: Record, worth: float, headway: float) -> bool:
+def _pass_back(entry: Record, behind: Record, worth: float, headway: float, relay: float) -> bool:
     """Price an entry from the one behind it, and say whether its price has changed."""
     zero, slack = np.float32(0), behind.ready - behind.token
     share = max(zero, min(headway, headway - slack)) / headway  # Of a push by one headway, what is passed on.
-    standing = behind.slope * np.float32(slack <= 0)
+    standing = relay * behind.slope * np.float32(slack <= 0)
     slope = max(worth, zero) + standing
-    curve = behind.curve * (share * share) + (share * behind.slope - standing) / headway
+    curve = behind.curve * (relay * share * share) + (relay * share * behind.slope - standing) / headway
     changed = abs(slope - entry.slope) + abs(curve - entry.curve) * headway > TOLERANCE * slope
     entry.slope, entry.curve = slope, curve
     return changed

@@ -89,6 +89,7 @@ def _run(study: _Study, task: tuple[int, str]) -> tuple[Outcome, Plans | None]:
             compliance=case.compliance,
             seed=seed,
             threads=1,
+            assess=False,
             progress=False,
         ).plans
     day = simulate(case.scenario, plans, jitter=study.jitter, seed=seed)

@@ -1,0 +1,121 @@
+"""The EM loop: draw, simulate, refit, and keep the best day seen."""
+
+import time
+
+import numpy as np
+
+from kineplan.traffic.day import Day
+from kineplan.traffic.planning.checkpoint import Progress
+from kineplan.traffic.planning.ideal import Ideal
+from kineplan.traffic.planning.regret import quick_regret
+from kineplan.traffic.planning.rounds import Planner
+from kineplan.traffic.planning.scarcity import queue_instead
+from kineplan.traffic.planning.schedule import (
+    Objective,
+    Round,
+    neediest,
+    selfish_round,
+    system_epochs,
+    system_round,
+)
+from kineplan.traffic.scenario import Flags, Indices, Plans
+from kineplan.traffic.scoring import scoring_rules
+from kineplan.traffic.simulation import Simulation
+
+UNFINISHED_TRIP = 1000.0
+"""What an unfinished trip costs when days are compared, in utils, whatever the scoring says of it."""
+SHARP_EPOCHS = 2
+REGRET_MARGIN = 1.5
+"""An equilibrium search keeps its latest day whose regret is within this factor of the least."""
+
+
+class Loop:
+    """Runs epochs. `state` is replaced whole after each, so Ctrl-C never finds it half changed."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        before: Day,
+        ideal: Ideal,
+        follows: Flags,
+        objective: Objective,
+        epochs: int,
+        noise: float,
+    ):
+        self.planner, self.before, self.ideal, self.follows = planner, before, ideal, follows
+        self.objective, self.epochs, self._clock = objective, epochs, time.process_time()
+        self.noise = noise
+        merit = self._merit(before) if objective == "system" else -np.inf
+        self.state = Progress(
+            before.plans, before.plans, merit, np.ones(len(follows), np.int32), [_row(before, 0, 0)]
+        )
+        self._day = before
+
+    def day_of(self, plans: Plans) -> Day:
+        if self._day.plans is not plans:
+            self._day = self.before  # Frees the last day's memory before the next is made.
+            self._day = Simulation(self.before.scenario, plans, seed=self.before.seed).finish()
+        return self._day
+
+    def run_epoch(self) -> None:
+        state, epoch = self.state, len(self.state.history) - 1
+        selfish = epoch - system_epochs(self.objective, self.epochs)
+        if selfish < 0:
+            # Prices are read off the edges of a bottleneck's busy hours, which allowance for noise would blur.
+            noise = 0.0 if self.objective == "user" and selfish >= -SHARP_EPOCHS else self.noise
+            plans, persons = self._draw(system_round(epoch, epoch - selfish, noise), selfish=False)
+        elif selfish == 0:
+            world = self.planner.observe(self.day_of(state.plans), self.ideal.times, relay=0.0)
+            plans, persons = queue_instead(world, self._day, self.follows), np.flatnonzero(self.follows)
+        else:
+            plans, persons = self._draw(
+                selfish_round(selfish - 1, self.epochs - epoch + selfish - 1), selfish=True
+            )
+        day, idle = self.day_of(plans), state.idle + 1
+        idle[persons] = 1
+        spent, self._clock = time.process_time() - self._clock, time.process_time()
+        history = [*state.history, _row(day, len(persons), state.history[-1][-1] + spent)]
+        best, merit = self._keep(day, selfish >= 0)
+        self.state = Progress(plans, best, merit, idle, history)
+
+    def _draw(self, round_: Round, *, selfish: bool) -> tuple[Plans, Indices]:
+        planner, state, epoch = self.planner, self.state, len(self.state.history) - 1
+        random = np.random.default_rng([self.before.seed, 1 + epoch])
+        terms, count = round_.terms._replace(seed=int(random.integers(2**62))), self.follows.sum()
+        idle, drawing = state.idle * self.follows, int(np.ceil(round_.share * count))
+        persons = neediest(self.day_of(state.plans), self.ideal.score, idle, drawing, random)
+        self._count_tolls(selfish or self.objective == "system")
+        if epoch == 0 and self.follows.all():
+            planner.start(self.ideal.plans, self.ideal.times)
+        else:
+            planner.observe(self._day, self.ideal.times, relay=0.0 if selfish else 1.0)
+        batches = int(np.ceil(round_.share / round_.batch))
+        return planner.draw(persons, terms, batches, together=epoch == 0), persons
+
+    def _count_tolls(self, counted: bool) -> None:
+        """To the optimum that an equilibrium search starts from, tolls are only transfers."""
+        world, money = self.planner.world, scoring_rules(self.before.scenario).money
+        self.planner.world = world._replace(rules=world.rules._replace(money=money * counted))
+
+    def _keep(self, day: Day, selfish: bool) -> tuple[Plans, float]:
+        """The best plans and the best merit, with `day` considered."""
+        state = self.state
+        if self.objective == "system":
+            return (
+                (day.plans, merit) if (merit := self._merit(day)) > state.merit else (state.best, state.merit)
+            )
+        if not selfish:
+            return day.plans, state.merit
+        self._count_tolls(True)
+        self.planner.observe(day, self.ideal.times, relay=0.0)
+        merit = -quick_regret(self.planner, self.follows & np.isnan(day.stuck))
+        return day.plans if merit >= REGRET_MARGIN * state.merit else state.best, max(merit, state.merit)
+
+    def _merit(self, day: Day) -> float:
+        if day.unfinished_trips > self.before.unfinished_trips:
+            return -np.inf
+        return float(day.score.sum() - UNFINISHED_TRIP * day.unfinished_trips)
+
+
+def _row(day: Day, drawn: int, cpu_seconds: float) -> tuple[float, ...]:
+    return day.mean_score, day.mean_trip_min, day.unfinished_trips, drawn, cpu_seconds
