@@ -8,10 +8,11 @@ from kineplan.traffic.simulation import Simulation
 from kineplan.traffic.sources import load
 from kineplan.traffic.steering.replanning import OUTLOOK, Replanner, Situation
 from kineplan.traffic.tracking.probes import check_share
-from kineplan.traffic.tracking.tracker import PARTICLES, Counts, checked_counts
+from kineplan.traffic.tracking.tracker import Counts, checked_counts
 from kineplan.traffic.tracking.twins import DAYS_FOR_FLOWS, Twins
 from kineplan.traffic.tracking.watch import Watch
 
+PARTICLES = 128
 SUSPICION, CONVICTION = 0.02, 0.3
 """The probabilities of an incident at which it begins to be planned for, and at which it is in full.
 

@@ -15,7 +15,7 @@ from kineplan.traffic.day import Day
 from kineplan.traffic.scenario import LinkWindows, Plans, Scenario
 from kineplan.traffic.simulation import Simulation
 from kineplan.traffic.sources import load
-from kineplan.traffic.steering.controller import Controller
+from kineplan.traffic.steering.controller import CONVICTION, Controller
 from kineplan.traffic.steering.replanning import Replanner
 from kineplan.traffic.steering.result import SteerResult
 from kineplan.traffic.steering.world import TrueDay
@@ -68,12 +68,13 @@ def steer(
     ).tolist()
     # A seed of its own, so that its twin shares no random draw with the true day.
     controller = Controller(scenario, probe_share, follows=follows, jitter=jitter, seed=seed + 2**40)
-    oracle, suspected = Replanner(scenario, follows, jitter=jitter, seed=seed), dict[int, float]()
+    oracle, noticed = Replanner(scenario, follows, jitter=jitter, seed=seed), dict[int, float]()
 
     def from_probes(day: TrueDay, now: float, due: bool) -> Plans | None:
         controller.observe(now, day.count(probes))
-        for link in controller.incidents.link.tolist() if due else ():
-            suspected.setdefault(link, now)
+        beliefs = controller.watch.beliefs
+        for link in beliefs.links[beliefs.suffering >= CONVICTION].tolist():
+            noticed.setdefault(link, now)
         return controller.advise() if due else None
 
     def from_truth(day: TrueDay, now: float, due: bool) -> Plans | None:
@@ -97,7 +98,7 @@ def steer(
         closed_loop=closed_loop,
         full_knowledge=full_knowledge,
         incidents=incidents,
-        suspected=suspected,
+        noticed=noticed,
         options={
             "probe_share": probe_share,
             "compliance": compliance,

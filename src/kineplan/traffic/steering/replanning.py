@@ -39,7 +39,7 @@ class Replanner:
 
     def __init__(self, scenario: Scenario, follows: Flags, *, jitter: float, seed: int) -> None:
         self.scenario, self.plans, self._follows, self._seed = scenario, scenario.plans, follows, seed
-        self._terms, self._random = TERMS._replace(noise=60 * jitter), np.random.default_rng([seed, 5])
+        self._terms, self._random = TERMS._replace(noise=60.0 * jitter), np.random.default_rng([seed, 5])
         self.twin = self._planned = Simulation(scenario, seed=seed).finish()
         self._freedom = freedom(self.twin, np.inf)
         self._advised = np.zeros(len(follows), np.bool_)

@@ -27,8 +27,8 @@ class SteerResult(Result):
     closed_loop: Day
     full_knowledge: Day
     incidents: LinkWindows
-    suspected: dict[int, float]
-    """When the controller first planned for an incident on a link."""
+    noticed: dict[int, float]
+    """When the controller first believed in an incident on a link enough to plan for it in full."""
     options: dict[str, float]
 
     @property
@@ -37,14 +37,14 @@ class SteerResult(Result):
 
     @property
     def detections(self) -> "pd.DataFrame":
-        """A row for each incident, and for each other link that was suspected, with the time of that."""
+        """A row for each incident, and for each false alarm, with the time at which it was noticed."""
         import pandas as pd
 
         true = pd.DataFrame(
             dict(zip(("link", "start", "end", "capacity_factor"), self.incidents, strict=True))
         )
         seen = pd.DataFrame(
-            {"link": np.array([*self.suspected], int), "suspected": np.array([*self.suspected.values()])}
+            {"link": np.array([*self.noticed], int), "noticed": np.array([*self.noticed.values()])}
         )
         table = pd.concat([true, seen[["link"]][~seen["link"].isin(true["link"])]]).merge(seen, how="left")
         return table.assign(link=self.scenario.network.link_ids[table["link"]])
@@ -61,7 +61,7 @@ class SteerResult(Result):
     @property
     def summary(self) -> dict[str, Any]:
         changes = {"rerouted_legs": self.rerouted_legs, "retimed_departures": self.retimed_departures}
-        found = {"incidents": len(self.incidents.link), "suspected_links": len(self.suspected)}
+        found = {"incidents": len(self.incidents.link), "noticed_links": len(self.noticed)}
         return {**self.closed_loop.summary, **self.options, **found, **changes, **self.figures()}
 
     def figures(self) -> dict[str, dict[str, Any]]:
@@ -74,4 +74,4 @@ class SteerResult(Result):
 
         formats.write_plans(self.scenario, self.closed_loop.plans, folder / PLANS_FILE)
         self.closed_loop.write_files(folder)
-        write_table(with_clocks(self.detections, "start", "end", "suspected"), folder / INCIDENTS_FILE)
+        write_table(with_clocks(self.detections, "start", "end", "noticed"), folder / INCIDENTS_FILE)

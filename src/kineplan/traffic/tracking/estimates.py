@@ -41,9 +41,10 @@ class Estimate:
         """The mean number."""
         return np.nan_to_num(self.probes) + self.unseen
 
-    def at_most(self, vehicles: np.ndarray) -> Floats:
-        """The probability that each link has no more than so many vehicles."""
-        return _at_most(vehicles - np.nan_to_num(self.probes), self.unseen, self.unseen_variance)
+    def at_most(self, vehicles: np.ndarray, links: np.ndarray | slice = slice(None)) -> Floats:
+        """The probability that each link, or each of `links`, has no more than so many vehicles."""
+        others = vehicles - np.nan_to_num(self.probes[links])
+        return _at_most(others, self.unseen[links], self.unseen_variance[links])
 
     @property
     def table(self) -> "pd.DataFrame":

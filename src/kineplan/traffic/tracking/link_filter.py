@@ -9,11 +9,14 @@ import numpy as np
 from kineplan.traffic.basics import Records
 from kineplan.traffic.scenario import Floats, LinkWindows, Offsets
 from kineplan.traffic.tracking import link_model
-from kineplan.traffic.tracking.link_model import FELT, MEAN_DURATION, NORMAL, PARTICLE, REDUCED, STEP, UNFELT
+from kineplan.traffic.tracking.link_model import MEAN_DURATION, STEP
+from kineplan.traffic.tracking.particles import FELT, NORMAL, PARTICLE, REDUCED, UNFELT
 from kineplan.traffic.tracking.twins import Twins
 
 LONGEST_STEP, BLUR, WAIT_BLUR = 300.0, 90.0, 600.0
 LEAST_LOAD = 0.15
+JAM = 240.0
+"""A usual wait of so many seconds halves the evidence. In a jam, the model of one link errs by minutes."""
 STRAY_INFLOW = 1 / 3600
 """Cars a second that no plan sends."""
 _OPAQUE = np.dtype((np.bytes_, PARTICLE.itemsize))  # NumPy copies these eight times as fast as records.
@@ -67,13 +70,13 @@ def no_beliefs(particles: int) -> Beliefs:
 class LinkFilter:
     """Updates beliefs. `hazard` is each link's chance of an incident in a second.
 
-    `twins` give the inflows, averaged over `blur` seconds. They may be replaced as plans change; the first
-    ones go on to tell how long waits usually are.
+    `twins` give the inflows, averaged over `blur` seconds. They may change with plans and incidents; the
+    days that they begin with go on to tell how long waits usually are.
     """
 
     def __init__(self, twins: Twins, share: float, hazard: Floats, random: np.random.Generator) -> None:
         self.twins, self.blur, self.share, self.hazard, self._random = twins, BLUR, share, hazard, random
-        self._usual = twins
+        self._usual = twins.first_days()
         scenario = twins.scenario
         self.headway = 3600 / np.maximum(scenario.network.capacity * scenario.settings.flow_factor, 1e-3)
         self._drive = scenario.network.drive_seconds + 1.0
@@ -89,6 +92,7 @@ class LinkFilter:
             (1 - self.share) * vehicles, shape
         )
         state["probes"][..., 0], state["cohorts"], state["factor"] = probes, state["vehicles"] > 0, 1
+        state["others"][..., 0] = (1 - self.share) * vehicles
         state["earliest"][..., 0], state["latest"][..., 0] = time, time + self._drive[links]
         return Beliefs(links, np.zeros(len(links)), np.repeat(state.view(_OPAQUE)[..., None], 2, axis=2))
 
@@ -122,12 +126,12 @@ class LinkFilter:
         steps["count"], steps["inflow"] = self._counts, (inflow := flow["inflow"] + STRAY_INFLOW)
         steps["drive"] = np.where(flow["starting"] > inflow / 2, 1, self._drive[links])
         steps["headway"] = self.headway[links] / factors_at(self._known, len(self.headway), start)[links]
-        steps["onward"], steps["blocked"] = (flow["onward"] + STRAY_INFLOW) / inflow, flow["blocked"] / inflow
+        steps["onward"] = (flow["onward"] + 1e-9) / (flow["inflow"] + 1e-9)
+        steps["blocked"] = flow["blocked"] / (flow["outflow"] + STRAY_INFLOW)
         # Random arrivals would queue more than cars do that the links before have spaced out. So only as many
         # compete for tokens as gives about the usual wait.
-        wait = np.maximum(
-            self._wait(links, flow), self._wait(links, self._usual.flows(links, start, WAIT_BLUR))
-        )
+        usual = self.usual_wait(links, start)
+        wait, self._trust = np.maximum(self._wait(links, flow), usual), 1 / (1 + (usual / JAM) ** 2)
         load = LEAST_LOAD + wait / steps["headway"]
         steps["rivals"] = np.minimum(steps["onward"], load / (inflow * steps["headway"]))
         begins = (1 - self._reduced) * -np.expm1(self.hazard[links] * (start - end))
@@ -142,9 +146,15 @@ class LinkFilter:
         )
         return states
 
+    def usual_wait(self, links: Offsets, time: float) -> Floats:
+        """The seconds that a car loses on `links` in the while up to `time`, on days without incidents."""
+        return self._wait(links, self._usual.flows(links, time - WAIT_BLUR, WAIT_BLUR))
+
     def _wait(self, links: Offsets, flow: Records) -> Floats:
-        free = (flow["inflow"] - flow["starting"]) * self._drive[links]
-        return np.maximum(0, flow["dwell"] - free) / (flow["inflow"] + STRAY_INFLOW)
+        """By Little's law."""
+        passing = np.maximum(flow["inflow"], flow["outflow"])
+        queued = flow["vehicles"] - (passing - flow["starting"]) * self._drive[links]
+        return np.maximum(0, queued) / (passing + STRAY_INFLOW)
 
     def _weigh(self, states: np.ndarray, counts: Floats, time: float) -> Floats:
         """Each particle's log-likelihood. The populations' means of it update the odds between them.
@@ -161,8 +171,8 @@ class LinkFilter:
             particles["held"][..., REDUCED] == 0,
         )
         reduced *= np.where(idle, normal * idle.sum(axis=0) / (1e-300 + (reduced * idle).sum(axis=0)), 1)
-        odds = self._reduced * reduced.mean(axis=0)
-        self._reduced = odds / (odds + (1 - self._reduced) * normal)
+        odds = self._reduced * (reduced.mean(axis=0) / normal) ** self._trust
+        self._reduced = odds / (odds + 1 - self._reduced)
         return np.log(fit).reshape(states.shape)
 
 

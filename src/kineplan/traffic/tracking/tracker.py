@@ -20,7 +20,7 @@ from kineplan.traffic.tracking.twins import Twins
 from kineplan.traffic.tracking.watch import Watch
 
 Counts = Mapping[str, float] | ArrayLike
-PARTICLES = 128
+PARTICLES = 384
 TWIN_PASSAGES, FEWEST_TWINS, MOST_TWINS = 10_000_000, 8, 40
 RENEWAL = 900.0
 """While an incident has news, every twin is simulated anew within so many seconds."""

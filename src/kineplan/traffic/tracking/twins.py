@@ -4,6 +4,7 @@ A car is on a link from just after it departs there or enters it, up to the seco
 """
 
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,9 @@ FLOW = np.dtype(
         ("inflow", "f8"),  # Cars a second.
         ("starting", "f8"),  # Of those, the cars a second that depart from the link's end,
         ("onward", "f8"),  # and those that need a token to leave it.
+        ("outflow", "f8"),
         ("blocked", "f8"),  # Seconds a second for which a full link ahead holds up the exit.
         ("vehicles", "f8"),
-        ("dwell", "f8"),  # Seconds a second that the entering cars will spend on the link.
     ]
 )
 DAYS_FOR_FLOWS = 6
@@ -70,6 +71,12 @@ class Twins:
         times.departure[number] = np.where(counted, np.fmin(day.departure, NEVER), NEVER)
         times.off_road[number] = np.fmin(np.fmin(np.roll(day.arrival, -1), day.stuck[person]), NEVER)
         times.left[number], times.blocked[number] = np.where(day.left < 0, NEVER, day.left), day.blocked
+
+    def first_days(self) -> "Twins":
+        """A copy of the days that `flows` reads."""
+        twins = copy(self)
+        twins._times = _Times(*(each[:DAYS_FOR_FLOWS].copy() for each in self._times))
+        return twins
 
     @property
     def span(self) -> tuple[float, float]:
@@ -141,7 +148,7 @@ def _add_flows(
     reach: float,
     flows: Records,
 ) -> None:
-    """Entries are weighted by a triangle that reaches so far either way, and stays by a box as wide."""
+    """Entries and exits are weighted by a triangle that reaches so far either way, and stays by a box."""
     scale = 1 / (reach * len(times.left))
     for day in range(len(times.left)):
         for number in range(len(links)):
@@ -152,9 +159,11 @@ def _add_flows(
                     left, weight = times.left[day, each.at], scale * (1 - abs(entered - time) / reach)
                     stay = min(left, time + reach / 2) - max(entered, time - reach / 2)
                     flow.vehicles += scale * max(0.0, stay)
+                    leaving = scale * max(0.0, 1 - abs(left - time) / reach)
+                    if leaving:
+                        flow.outflow += leaving
+                        flow.blocked += leaving * times.blocked[day, each.at]
                     if weight > 0:
                         flow.inflow += weight
-                        flow.dwell += weight * (left - entered)
                         flow.starting += weight * each.starts
                         flow.onward += weight * (not each.ends)
-                        flow.blocked += weight * times.blocked[day, each.at]
