@@ -29,6 +29,8 @@ _PAGES = {
     "PlanResult": "runs:plan_page",
     "Difference": "whatif:difference_page",
     "Comparison": "comparison:comparison_page",
+    "TrackResult": "tracking:track_page",
+    "SteerResult": "steering:steer_page",
 }
 """The function that lays out each class of result. They are named, so that a run imports only its own."""
 

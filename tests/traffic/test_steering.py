@@ -1,0 +1,153 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kineplan import InputError, report, traffic
+from kineplan.traffic import Controller, LinkWindows, Simulation
+from kineplan.traffic.steering.replanning import Replanner
+from kineplan.traffic.steering.world import TrueDay, changed_legs
+from kineplan.traffic.tracking.probes import choose_probes
+
+HOUR = 3600.0
+
+
+def planned(scenario):
+    return replace(scenario, plans=traffic.plan(scenario, epochs=4).plans)
+
+
+def closure(scenario, links, factor=0.1):
+    """Of the busiest of `links`, for two hours from when a fifth of the morning's cars have left."""
+    link = links[np.bincount(scenario.plans.route_links, minlength=max(links) + 1)[links].argmax()]
+    start = np.quantile(scenario.plans.end_time[scenario.population.first[:-1]], [0.2]).round()
+    return LinkWindows(np.array([link], np.int32), start, start + 2 * HOUR, np.array([factor]))
+
+
+@pytest.fixture(scope="module")
+def town():
+    return planned(traffic.synthtown())
+
+
+@pytest.fixture(scope="module")
+def city():
+    return planned(traffic.grid(6, 1500))
+
+
+@pytest.fixture(scope="module")
+def steered(town):
+    return traffic.steer(town, closure(town, range(10, 19)), seed=3)
+
+
+def same(day, other):
+    return np.array_equal(day.arrival, other.arrival, equal_nan=True) and np.array_equal(day.left, other.left)
+
+
+def test_the_closed_loop_wins_most_of_what_full_knowledge_does(steered):
+    open_loop, closed, full, quiet = (row["mean_score"] for row in steered.figures().values())
+    assert full - open_loop > 0.7 * (quiet - open_loop) > 1
+    assert closed - open_loop > 0.6 * (full - open_loop)
+    row = steered.detections.iloc[0]
+    assert row["start"] < row["noticed"] < row["start"] + 1200
+    assert "Noticed" in report.page(steered).html()
+
+
+def test_a_quiet_day_is_no_worse(town):
+    result = traffic.steer(town, seed=4)
+    assert result.closed_loop.mean_score > result.open_loop.mean_score - 0.05
+    assert same(result.full_knowledge, result.open_loop)
+
+
+def test_only_followers_change_their_plans(town):
+    incident = closure(town, range(10, 19))
+    nobody, half = (traffic.steer(town, incident, compliance=share, seed=3) for share in (0, 0.5))
+    assert same(nobody.closed_loop, nobody.open_loop) and same(nobody.full_knowledge, nobody.open_loop)
+    follows = np.random.default_rng([3, 0]).permutation(2000) < 1000
+    rerouted = town.population.person[changed_legs(town.plans, half.closed_loop.plans)]
+    assert len(rerouted) > 20 and follows[rerouted].all()
+
+
+def test_the_controller_needs_nothing_but_counts(town, steered):
+    """Fed by hand, a controller that never met the incidents gives the same day."""
+    controller, probes = Controller(town, 0.1, seed=3 + 2**40), choose_probes(2000, 0.1, 3)
+    day = TrueDay(town, steered.incidents, jitter=5, seed=3)
+    for now in np.arange(np.nanmin(steered.open_loop.departure) // 60 * 60, 12 * HOUR, 60):
+        day.simulation.advance(now)
+        controller.observe(now, dict(zip(town.network.link_ids, day.count(probes), strict=True)))
+        if now % 120 == 0 and (advice := controller.advise()):
+            day.follow(advice)
+    assert np.array_equal(day.simulation.finish().arrival[1::3], steered.closed_loop.arrival[1::3])
+
+
+def test_advice_leaves_the_past_alone(city):
+    incident = closure(city, range(120), 0.0)
+    now, day = incident.start[0] + 600, TrueDay(city, incident, jitter=5, seed=1)
+    day.simulation.advance(now)
+    at, leg, gone = day.simulation.position, day.simulation.activity, day.simulation.departure
+    before = TrueDay(city, incident, jitter=5, seed=1).simulation.finish()
+    oracle = Replanner(city, np.ones(1500, bool), jitter=5, seed=1)
+    advice = oracle.advise(now, day.situation(now))
+    day.follow(advice)
+    after = day.simulation.finish()
+    assert not len(changed_legs(advice, after.plans))  # With full knowledge, no advice comes too late.
+    for each in before, oracle.twin:
+        assert np.array_equal(np.sort(each.left[each.left < now]), np.sort(after.left[after.left < now]))
+    assert np.array_equal(np.where(after.departure < now, after.departure, np.nan), gone, equal_nan=True)
+    assert np.isin(leg[at >= 0], changed_legs(city.plans, advice)).any()  # Some turn off on the way.
+    for changed in changed_legs(city.plans, advice):
+        route, old = advice.route(changed), city.plans.route(changed)
+        assert (city.network.to_node[route[:-1]] == city.network.from_node[route[1:]]).all()
+        assert (route[[0, -1]] == old[[0, -1]]).all()
+    assert after.mean_score > before.mean_score and after.unfinished_trips == 0
+
+
+def test_revising_on_the_way_gives_the_day_that_the_final_plans_give(city):
+    """Without noise, or departures moved into the past, a day cannot tell when it learnt its plans."""
+    incident = closure(city, range(120))
+    day, oracle = (
+        TrueDay(city, incident, jitter=0, seed=2),
+        Replanner(city, np.ones(1500, bool), jitter=0, seed=2),
+    )
+    for now in incident.start[0] + np.arange(0, 3 * HOUR, 900):
+        day.simulation.advance(now)
+        day.follow(oracle.advise(now, day.situation(now)) or day.simulation.plans)
+    revised = day.simulation.finish()
+    assert len(changed_legs(city.plans, revised.plans)) > 10
+    assert same(revised, Simulation(revised.scenario, revised.plans, seed=2).finish())
+
+
+def test_a_route_that_comes_too_late_is_not_taken():
+    town = traffic.synthtown(people=2)
+    town.plans.end_time[3] += 600
+    day, routes = TrueDay(town, LinkWindows(), jitter=0, seed=0), town.plans.route_links.copy()
+    routes.reshape(2, -1)[:, 1:3] = 1, 10
+    day.simulation.advance(6 * HOUR + 60)
+    day.follow(town.plans._replace(route_links=routes, end_time=town.plans.end_time - HOUR))
+    done = day.simulation.finish()
+    assert [done.plans.route(leg)[1] for leg in (0, 3)] == [5, 1]
+    assert done.departure[[0, 3]].tolist() == [6 * HOUR, 6 * HOUR + 60]
+
+
+@pytest.mark.parametrize("option", [{"probe_share": 0}, {"compliance": 2}, {"every": 0.5}, {"jitter": -1}])
+def test_bad_options_are_refused(option):
+    with pytest.raises(InputError, match=next(iter(option)).replace("_", " ")):
+        traffic.steer("synthtown", **option)
+
+
+def test_the_command(cli, tmp_path):
+    (file := tmp_path / "incidents.csv").write_text("link,start,end,capacity_factor\n15,07:00,09:00,0\n")
+    done = cli("steer", "--incidents", file, "--epochs", 3, "--out", tmp_path)
+    assert done.status == 0, done.err
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["mean_score"] == summary["closed_loop"]["mean_score"] > summary["open_loop"]["mean_score"]
+    assert summary["full_knowledge"]["mean_trip_min"] < summary["open_loop"]["mean_trip_min"]
+    assert pd.read_csv(tmp_path / "output_incidents.csv").iloc[0, :4].tolist() == [
+        15,
+        "07:00:00",
+        "09:00:00",
+        0,
+    ]
+    assert {"report.html", "output_plans.xml.gz", "output_trips.csv.gz"} < {
+        f.name for f in tmp_path.iterdir()
+    }
