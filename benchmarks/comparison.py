@@ -1,4 +1,4 @@
-"""The tables of docs/comparison.md. Each part takes two minutes or less.
+"""The tables of docs/comparison.md. Each part takes about two minutes of CPU, or less.
 
 python benchmarks/comparison.py [synthtown] [berlin] [settings]
 """
@@ -88,8 +88,8 @@ def settings():
         "`coevolution`, shifts of ±30 minutes": (coevolve, 200, {"strategy": Strategy(mutation_range=1800)}),
         "`coevolution`, β = 20": (coevolve, 200, {"strategy": Strategy(beta=20)}),
         "`coevolution`, β = 20, 2,000 epochs": (coevolve, 2000, {"strategy": Strategy(beta=20)}),
-        "`neural`, learning rate 0.0003": (train, 100, {"training": Training(learning_rate=3e-4)}),
-        "`neural`, learning rate 0.01": (train, 100, {"training": Training(learning_rate=1e-2)}),
+        "`neural`, learning rate 0.001": (train, 100, {"training": Training(learning_rate=1e-3)}),
+        "`neural`, learning rate 0.02": (train, 100, {"training": Training(learning_rate=2e-2)}),
         "`neural`, 5-minute steps": (train, 100, {"training": Training(step=5)}),
         "`skm-rates`, 100 epochs": (search_rates, 100, {}),
         "`skm-rates` by equation 18 as printed": (search_rates, 40, {"update": "paper"}),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kineplan.report.charts import Bars, Lines, Table, number, series_colours
+from kineplan.report.charts import Bars, Lines, Table, Tile, Tiles, number, series_colours
 from kineplan.report.headlines import MEASURES, SCORE, Measure, size_of
 from kineplan.report.pages import Page, Section
 from kineplan.report.sections import Days
@@ -13,11 +13,11 @@ from kineplan.traffic.baselines.result import Comparison, Row
 from kineplan.traffic.planning.schedule import NOISE
 
 _METHODS = {
-    "baseline": "keeps the given departures and takes the fastest routes of an empty road",
-    "coevolution": "is MATSim's search",
-    "neural": "is a neural network, trained by policy gradient",
-    "skm-rates": "sets the rates at which tokens let cars onto each route",
-    "skm": "is kineplan's planner",
+    "baseline": "The given departures, by the routes that are fastest on empty roads.",
+    "coevolution": "MATSim's search: each person tries changes and keeps the best.",
+    "neural": "A neural network that watches probe cars and sends people off.",
+    "skm-rates": "The rates at which tokens let cars onto each route.",
+    "skm": "kineplan's planner: each trip pays for the delay that it causes.",
 }
 _COLUMNS = {
     "trip_to_work_min": Measure("Trip to work (min)"),
@@ -49,11 +49,14 @@ def _answer(result: Comparison) -> Section:
     text = [f"{result.best} has the best score."] * (len(result.days) > 1)
     text += ["Each method is shown at its best day, in the same simulator."]
     text += ["Figures are means over the seeds ± their standard errors."] * (len(result.seeds) > 1)
-    text += [f"Mean times count finished trips only. {SCORE}", *result.notes]
+    text += [f"Mean times count finished trips only. {SCORE}"]
     cells = [[name, *(_cell(row, column) for column in _COLUMNS)] for name, row in result.rows.items()]
     table = Table(["Method", *(each.label for each in _COLUMNS.values())], cells, result.best or "")
-    legend = "; ".join(f"{name} {_METHODS[name]}" for name in result.rows)
-    return Section("answer", "The answer", f"{' '.join(text)} The methods: {legend}.", [table])
+    legend = [
+        Tile("Not run" if row.note else "Method", name, row.note or _METHODS[name])
+        for name, row in result.rows.items()
+    ]
+    return Section("answer", "The answer", " ".join(text), [table, Tiles(legend)])
 
 
 def _cell(row: Row, column: str) -> str:

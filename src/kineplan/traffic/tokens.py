@@ -82,20 +82,21 @@ class TokenNetwork:
         shares = [fired[trip.departures] / max(1, fired[trip.departures].sum()) for trip in self.trips]
         return Outcome(float(seconds / people / 60), float(on_time / people), shares)
 
-    def _events(self, model: Model | None, runs: int, seed: int) -> tuple[Floats, np.ndarray]:
-        paths = kinetics.trajectories(model or self.model, self.until, runs=runs, seed=seed)
+    def _events(self, model: Model | None, runs: int, seed: int, **engine: Any) -> tuple[Floats, np.ndarray]:
+        paths = kinetics.trajectories(model or self.model, self.until, runs=runs, seed=seed, **engine)
         times, reactions = (
             np.concatenate([p.times for p in paths]),
             np.concatenate([p.reactions for p in paths]),
         )
         return times[reactions >= 0], reactions[reactions >= 0]
 
-    def plans(self, model: Model | None = None, *, runs: int = 8, seed: int = 0) -> Plans:
+    def plans(self, model: Model | None = None, *, runs: int = 8, seed: int = 0, **engine: Any) -> Plans:
         """Each person's departure times and routes under the rates of `model`, for the queue simulator.
 
         The departures of `runs` runs are pooled and thinned evenly. Who left first as given still does.
+        `engine` takes the `threads` and `progress` of `kinetics.simulate`.
         """
-        (times, reactions), given = self._events(model, runs, seed), self.scenario.plans
+        (times, reactions), given = self._events(model, runs, seed, **engine), self.scenario.plans
         end_time, duration = given.end_time.copy(), given.duration.copy()
         routes: list[Any] = np.split(given.route_links, given.route_first[1:-1])
         for trip in self.trips:

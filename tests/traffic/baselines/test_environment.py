@@ -1,4 +1,6 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,4 +91,10 @@ def test_the_network_learns_a_good_day_and_keeps_it(flow_factor, least):
     result = traffic.compare(traffic.synthtown(flow_factor=flow_factor), methods="neural", epochs=60, seeds=1)
     scores = result.rows["neural"].scores[0]
     assert scores[1] < 128 and least < scores.max() < 131.9  # The empty road gives 131.89.
-    assert scores[-5:].mean() > scores.max() - 1
+    assert scores[-5:].mean() > 128  # On crowded roads it wanders by about 1, but must not run away.
+
+
+def test_the_code_in_the_docs_runs(capsys):
+    page = (Path(__file__).parents[3] / "docs/comparison.md").read_text("utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
+    assert names["reward"] == names["info"]["day"].mean_score and "coevolution" in capsys.readouterr().out

@@ -35,7 +35,7 @@ class Training(NamedTuple):
     """How the policy learns."""
 
     width: int = 64
-    learning_rate: float = 1e-3
+    learning_rate: float = 5e-3
     """Adam's. It falls to zero along a cosine, as `entropy` does."""
     entropy: float = 0.1
     """The weight of the entropy of departure times, in utils."""

@@ -20,5 +20,5 @@ def search_rates(scenario: Scenario, epochs: int = 40, seed: int = 0, **options:
     )
     yield Simulation(scenario, seed=seed).finish()
     for rates in policy.parameter_history[1:]:
-        plans = network.plans(network.model.replace(parameters=rates), seed=seed)
+        plans = network.plans(network.model.replace(parameters=rates), seed=seed, threads=1, progress=False)
         yield Simulation(scenario, plans, seed=seed).finish()
