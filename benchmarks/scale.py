@@ -1,7 +1,7 @@
 """`kineplan plan` on Berlin with more people: python benchmarks/scale.py FOLDER COPIES:THREADS ...
 
-Each commuter is copied, each copy's places are moved by 500 m (one standard deviation on either axis), and the
-capacities grow to match. The scenarios and the results stay in FOLDER.
+Each commuter is copied, each copy's places are moved by 500 m (one standard deviation on either axis), and
+the capacities grow to match. The scenarios and the results stay in FOLDER.
 """
 
 import gzip

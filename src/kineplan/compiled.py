@@ -4,16 +4,22 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., object])
 
+# Casts for kernels, where they make plain machine numbers. An unsigned index needs no test for wrapping round.
+int64 = cast(Callable[[Any], int], np.int64)
+uint64 = cast(Callable[[Any], int], np.uint64)
+float32 = cast(Callable[[Any], float], np.float32)
 
-def _compiler(**options: Any) -> Callable[[F], F]:
+
+def _compiler(**options: Any) -> Callable[[Any], Any]:
     jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    return lambda function: cast(F, jit(function))
+    return cast(Callable[[Any], Any], jit)
 
 
 def kernel(function: F) -> F:
@@ -31,7 +37,7 @@ def lean_kernel(function: F) -> F:
 
 def part(function: F) -> F:
     """Compile a piece of a kernel, under the terms of `lean_kernel`. Python cannot call it."""
-    return _compiler(_nrt=False, no_cpython_wrapper=True)(function)
+    return _compiler(_nrt=False, no_cpython_wrapper=True, forceinline=False)(function)
 
 
 def inline(function: F) -> F:

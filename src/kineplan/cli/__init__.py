@@ -46,7 +46,7 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends it with status 2 and a message."""
-    # Start-up makes many objects and little garbage, and idle BLAS threads spin: each costs tenths of a second.
+    # Collecting the objects of start-up, and idle BLAS threads that spin, would cost tenths of a second.
     gc.set_threshold(200_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline
+from kineplan.compiled import inline, int64, uint64
 
 Records = NDArray[Any]
 """A structured array. Kernels read its fields as attributes."""
@@ -23,7 +23,7 @@ Value = TypeVar("Value")
 
 @inline
 def push(heap: Heap, key: int, item: int) -> None:
-    pair = np.int64(key) << ITEM_BITS | item
+    pair = int64(key) << ITEM_BITS | item
     heap[0] += 1
     hole = heap[0]
     while hole > 1 and heap[hole >> 1] > pair:
@@ -56,13 +56,13 @@ def pop(heap: Heap) -> int:
 @inline
 def uniform(seed: int, first: int, second: int) -> float:
     """A number in (0, 1) that depends on its arguments alone, so on no order of work (SplitMix64's mixer)."""
-    bits = np.uint64(seed)
-    for word in (np.uint64(first), np.uint64(second)):
-        bits += (word + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-        bits ^= bits >> np.uint64(31)
-    return (np.int64(bits >> np.uint64(12)) + 0.5) / 2.0**52  # type: ignore[return-value]
+    bits = uint64(seed)
+    for word in (uint64(first), uint64(second)):
+        bits += (word + uint64(1)) * uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ bits >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ bits >> uint64(27)) * uint64(0x94D049BB133111EB)
+        bits ^= bits >> uint64(31)
+    return (int64(bits >> uint64(12)) + 0.5) / 2.0**52
 
 
 def once_each(build: Callable[[Key], Value]) -> Callable[[Key], Value]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kineplan.errors import InputError
 from kineplan.traffic.routing import fastest_routes, offsets
@@ -10,7 +11,6 @@ from kineplan.traffic.scenario import (
     CAR,
     NO_LEG,
     ActivityScoring,
-    Floats,
     Network,
     Objects,
     Plans,
@@ -58,11 +58,11 @@ def synthtown(*, people: int = 2000, flow_factor: float = 0.41) -> Scenario:
 def grid(size: int = 10, people: int = 2000, *, capacity: float = 600, seed: int = 0) -> Scenario:
     """A city of `size` by `size` crossings, 500 m apart, whose streets take `capacity` cars an hour each way.
 
-    Each person leaves a home anywhere between 07:00 and 08:00, works near the centre, and shops on the way back.
+    Each person leaves a home anywhere between 07:00 and 08:00, works near the centre, then shops.
     """
     if not (2 <= size <= LARGEST_GRID and 1 <= people <= MOST_PEOPLE and 0 < capacity < np.inf):
         raise InputError(
-            f"A grid needs a size from 2 to {LARGEST_GRID}, 1 to {MOST_PEOPLE:,} people and a positive capacity."
+            f"A grid needs a size from 2 to {LARGEST_GRID}, 1 to {MOST_PEOPLE:,} people and some capacity."
         )
     node = np.arange(size * size).reshape(size, size)
     low, high = np.append(node[:, :-1], node[:-1]), np.append(node[:, 1:], node[1:])
@@ -77,7 +77,7 @@ def grid(size: int = 10, people: int = 2000, *, capacity: float = 600, seed: int
     end_time = np.full((people, 4), np.nan)
     end_time[:, 0] = random.integers(7 * 3600, 8 * 3600, people)
     return daily_tours(
-        f"grid-{size}-{people}",
+        f"grid-{size}-{people}-{capacity:g}",
         network,
         {"home": HOME, "work": WORK, "shop": SHOP},
         ("home", "work", "shop", "home"),
@@ -92,15 +92,26 @@ def _numbered(count: int) -> Objects:
 
 
 def road_network(
-    places: object, tail: object, head: object, **values: float | Floats | list[float]
+    places: ArrayLike,
+    tail: ArrayLike,
+    head: ArrayLike,
+    *,
+    length: ArrayLike,
+    freespeed: ArrayLike,
+    capacity: ArrayLike,
 ) -> Network:
-    """One-lane car links between numbered places, with a `length`, `freespeed` and `capacity`. Ids count from 1."""
-    x, y = np.array(places, float).T.copy()
-    from_node, to_node = np.array(tail, np.int32), np.array(head, np.int32)
-    links = len(from_node)
-    columns = (np.full(links, values[name], float) for name in ("length", "freespeed", "capacity"))
+    """One-lane car links between the nodes at `places`, by their positions there. Ids count from 1."""
+    (x, y), links = np.array(places, float).T.copy(), np.size(tail)
     return Network(
-        *(_numbered(len(x)), x, y, _numbered(links), from_node, to_node, *columns),  # type: ignore[arg-type]
+        node_ids=_numbered(len(x)),
+        node_x=x,
+        node_y=y,
+        link_ids=_numbered(links),
+        from_node=np.array(tail, np.int32),
+        to_node=np.array(head, np.int32),
+        length=np.full(links, length, float),
+        freespeed=np.full(links, freespeed, float),
+        capacity=np.full(links, capacity, float),
         lanes=np.ones(links),
         modes=np.full(links, "car", object),
     )
@@ -113,8 +124,8 @@ def daily_tours(
     kinds: tuple[str, ...],
     *,
     links: np.ndarray,
-    end_time: object,
-    duration: object = np.nan,
+    end_time: ArrayLike,
+    duration: ArrayLike = np.nan,
     settings: Settings = Settings(),  # noqa: B008
 ) -> Scenario:
     """A scenario in which everyone drives the fastest routes through the same `kinds` of activity.
@@ -141,6 +152,6 @@ def daily_tours(
     legs, lengths = np.flatnonzero(mode == CAR), np.zeros(len(link), np.int64)
     routes = fastest_routes(network, link[legs], link[legs + 1])
     lengths[legs] = np.diff(routes.first)
-    times = (np.full(np.shape(links), time, float).ravel() for time in (end_time, duration))
-    plans = Plans(*times, offsets(lengths), routes.links)  # type: ignore[call-arg, arg-type]
+    ends, durations = (np.full(np.shape(links), time, float).ravel() for time in (end_time, duration))
+    plans = Plans(ends, durations, offsets(lengths), routes.links)
     return Scenario(name, network, population, plans, (scoring,), settings)

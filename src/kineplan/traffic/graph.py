@@ -64,7 +64,7 @@ def _exact_graph(network: Network) -> Graph:
 
 
 def _remember_turns(network: Network, links: NDArray[np.int64]) -> tuple[Indices, Indices, Indices]:
-    """Return the vertex after each link, each vertex's node, and the new vertices' (tail, link, head) arcs."""
+    """Return the vertex after each link, each vertex's node, and the new arcs as (tail, link, head)."""
     nodes, banned = len(network.node_ids), set(network.banned_turns)
     beginnings = sorted({turn[:length] for turn in banned for length in range(1, len(turn))})
     vertex = {beginning: nodes + number for number, beginning in enumerate(beginnings)}

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline, prefetch
+from kineplan.compiled import inline, int64, prefetch, uint64
 from kineplan.traffic.basics import Record, Records
 from kineplan.traffic.scenario import Floats, Indices, LinkWindows, Network
 from kineplan.traffic.timetable import NEVER, Timetable, look_up, timetable
@@ -25,7 +25,7 @@ PACE_STEP, PACE_STEPS = 256, 1024
 
 PAGE = np.dtype(
     [
-        ("start", "u4"),  # The link's first position in `entries` and `index`.
+        ("start", "u4"),  # The link's first position in `entries` and `signposts`.
         ("count", "i4"),
         ("settled", "i4"),  # How many of them are in order and priced. The rest are newly appended.
         ("slots", "i4"),
@@ -56,7 +56,7 @@ class Ledger(NamedTuple):
     """One for each link."""
     entries: Records
     """Each page ends with an entry that is never ready. Pages with no room share the one at position 0."""
-    index: Indices
+    signposts: Indices
     """A page's hours are cut into about as many slots as it has entries. A search may start at this entry."""
     worth: NDArray[np.float32]
     """The score that each leg loses by a second of delay, or `AWAY`."""
@@ -109,24 +109,24 @@ def empty_ledger(
 def slot(ledger: Ledger, count: int, time: float) -> int:
     """Which of `count` slots a time falls in."""
     place = min(max(time, 0.0) * (1 / PACE_STEP), PACE_STEPS - 1.0)
-    step = np.uint64(place)
-    share = ledger.pace[step] + (ledger.pace[step + np.uint64(1)] - ledger.pace[step]) * (place - step)
-    return np.uint64(share * count)  # type: ignore[return-value]
+    step = uint64(place)
+    share = ledger.pace[step] + (ledger.pace[step + uint64(1)] - ledger.pace[step]) * (place - step)
+    return uint64(share * count)
 
 
 @inline
 def near(ledger: Ledger, page: Record, time: float) -> int:
     """The position of the first passage that is ready after `time`, or one a little before it."""
-    start = np.uint64(page.start)
-    return start + np.uint64(ledger.index[start + slot(ledger, page.slots, time)])  # type: ignore[return-value]
+    start = uint64(page.start)
+    return start + uint64(ledger.signposts[start + slot(ledger, page.slots, time)])
 
 
 @inline
 def expect(ledger: Ledger, link: int, time: float) -> None:
     """Start loading from memory what a quote for about `time` will read."""
     page = ledger.pages[link]
-    at = np.int64(page.start + slot(ledger, page.slots, time))
-    prefetch(ledger.index, at)
+    at = int64(page.start + slot(ledger, page.slots, time))
+    prefetch(ledger.signposts, at)
     for offset in (-3, 0, 3):
         prefetch(ledger.entries, at + offset)
 
@@ -134,11 +134,11 @@ def expect(ledger: Ledger, link: int, time: float) -> None:
 @inline
 def _behind(ledger: Ledger, at: int, time: float) -> Record:
     """From `at` on, the first passage that is ready after `time`."""
-    at = np.uint64(at)  # type: ignore[assignment]
+    at = uint64(at)
     for _ in range(2):  # Steps without a branch, which would be mispredicted.
-        at += np.uint64(ledger.entries[at].ready <= time)
+        at += uint64(ledger.entries[at].ready <= time)
     while ledger.entries[at].ready <= time:
-        at += np.uint64(1)
+        at += uint64(1)
     return ledger.entries[at]
 
 
@@ -172,7 +172,7 @@ def quote_from(ledger: Ledger, link: int, at: int, ready: float) -> Quote:
     held = headway + behind.blocked
     push = max(0.0, min(held, leave + held - max(behind.ready, behind.token)))
     return Quote(
-        np.floor(leave), push * (behind.slope + behind.curve * min(push, headway)), np.int64(behind.leg)
+        np.floor(leave), push * (behind.slope + behind.curve * min(push, headway)), int64(behind.leg)
     )
 
 
@@ -186,7 +186,7 @@ def arrival(ledger: Ledger, link: int, ready: float) -> float:
 
 @inline
 def crowding(page: Record) -> float:
-    """A trace of harm for each hour that a link is in use. It spreads cars over routes that are otherwise equal."""
+    """A trace of harm for each hour that a link is in use, to spread cars over equal routes."""
     return page.count * page.headway * (1e-5 / 3600)
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline, lean_kernel, part
+from kineplan.compiled import inline, int64, lean_kernel, part
 from kineplan.traffic.basics import Heap, Record, Records, least_key, pop, push, uniform
 from kineplan.traffic.scenario import CAR, Floats, Indices, Plans
 from kineplan.traffic.timetable import NEVER, Timetable, look_up
@@ -99,7 +99,7 @@ def _append(state: State, link: Record, which: int, person: int) -> None:
 def _take(state: State, link: Record, which: int) -> int:
     person = link.head[which]
     link.head[which] = state.agents[person].behind
-    return np.int64(person)  # type: ignore[return-value]
+    return int64(person)
 
 
 @inline
@@ -192,7 +192,7 @@ def _serve(state: State, number: int, which: int, now: int) -> None:
         link.space += which == QUEUE
         if arrives:
             state.left[car.at] = now
-            _move_on(state, person, now, np.bool_(arrives))
+            _move_on(state, person, now, arrives)
             continue
         if link.head[BUFFER] == NOBODY:
             clock = state.clock[0]
@@ -253,7 +253,7 @@ def _join_rivals(state: State, number: int, now: int) -> None:
     state.first_rival[link.node] = number
     if link.rival == NOBODY:
         return
-    for each in (np.int64(number), np.int64(link.rival)):
+    for each in (int64(number), int64(link.rival)):
         if state.links[each].lot < 0:
             state.links[each].lot = (
                 -np.log(uniform(state.clock[0].seed, now, each)) / state.links[each].full_rate
@@ -291,7 +291,7 @@ def _cross_nodes(state: State, now: int) -> None:
 def _open_diary(state: State, now: int, event: int) -> None:
     while state.diary[0] and least_key(state.diary) <= 2 * now + event:
         lands = least_key(state.diary) & 1 == LANDS
-        _move_on(state, np.int64(state.by_rank[pop(state.diary)]), now, lands)
+        _move_on(state, int64(state.by_rank[pop(state.diary)]), now, lands)
 
 
 @lean_kernel

@@ -36,7 +36,7 @@ class Result(ABC):
         """Write all but the summary, with no care for what is there."""
 
     def write(self, folder: StrPath, *extras: Callable[[Any, Path], object]) -> None:
-        """Write all files or, on an error, none. Each of `extras` is called with the result and a folder to add more."""
+        """Write all files or, on an error, none. Each of `extras` gets the result and a folder to add to."""
         with output_folder(folder, inputs=self.scenario.inputs) as scratch:
             self.write_files(scratch)
             write_summary(self.summary, scratch / "summary.json")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, lean_kernel, part
+from kineplan.compiled import inline, int64, lean_kernel, part
 from kineplan.parallel import run_tasks
 from kineplan.traffic.basics import Heap, Records, pop, push
 from kineplan.traffic.graph import FAR, TICKS, Graph, road_graph, with_seconds
@@ -36,6 +36,8 @@ class Taste(NamedTuple):
     """A factor on the lower bounds. Above 1 the search is faster, and its route at most that much dearer."""
     patience: float = np.inf
     """How many vertices to visit before giving up."""
+    ceiling: float = np.inf
+    """A way that promises a cost above this, by the lower bound times the greed, is not followed."""
 
 
 class Search(NamedTuple):
@@ -103,7 +105,7 @@ def find_route(
                 there.search, there.cost = number, np.inf
                 there.remaining = taste.greed * lower_bound(graph, head, target)
             cost = here.cost + arc.seconds + taste.metre * arc.metres
-            if cost >= there.cost or there.remaining > FAR / 2:
+            if cost >= there.cost or there.remaining > FAR / 2 or cost + there.remaining > taste.ceiling:
                 continue
             ready, harm, paid, follower = here.time + ledger.pages[arc.link].drive, 0.0, 0.0, -1
             if head == goal:
@@ -114,10 +116,10 @@ def find_route(
                 harm, paid = added_harm(offer, here.follower, here.paid)
                 harm += crowding(ledger.pages[arc.link])
             cost += leave - ready + taste.harm * harm + taste.money * toll(ledger, arc.link, here.time)
-            if cost < there.cost:
+            if cost < there.cost and cost + there.remaining <= taste.ceiling:
                 there.cost, there.time, there.paid, there.follower = cost, leave + 1, paid, follower
                 there.parent, there.link = vertex, arc.link
-                if head != goal and len(ledger.worth):
+                if head != goal and ledger.pages[arc.link].count:
                     for onward in graph.arcs[graph.first[head] : graph.first[head + 1]]:
                         expect(ledger, onward.link, leave + onward.seconds)
                 push(heap, int(min(cost + there.remaining, 1e8) * TICKS), head)
@@ -140,7 +142,7 @@ def _route_pairs(
 ) -> int:
     """Route rows of (origin, destination, time) until `found` is full, and return how many are done."""
     for pair in range(len(pairs)):
-        origin, destination, at = np.int64(pairs[pair, 0]), np.int64(pairs[pair, 1]), found.first[pair]
+        origin, destination, at = int64(pairs[pair, 0]), int64(pairs[pair, 1]), found.first[pair]
         if origin == destination:
             route, found.seconds[pair] = search.route[:1], 0
             route[0] = origin
@@ -203,7 +205,7 @@ def cheapest_routes(
 def fastest_routes(
     network: Network, origins: Indices, destinations: Indices, *, threads: int | None = None
 ) -> Routes:
-    """The fastest routes between links on the empty road, by length / freespeed as MATSim's first routes are.
+    """The fastest routes between links on the empty road, by length / freespeed like MATSim's first.
 
     The seconds count every link but the first. A pair with no route gets an empty one and infinite seconds.
     """

@@ -37,10 +37,12 @@ class Simulation:
     def __init__(self, scenario: Scenario, plans: Plans | None = None, *, seed: int = 0, jitter: float = 0):
         if not 0 <= jitter < np.inf:
             raise InputError(f"jitter must be zero or more minutes, not {jitter}.")
+        if seed < 0:
+            raise InputError(f"seed must be zero or more, not {seed}.")
         self.scenario, self.seed = scenario, seed
         self.plans = scenario.plans if plans is None else plans
         people, random = scenario.population, np.random.default_rng(seed)
-        merge_seed = random.integers(2**62)
+        merge_seed = int(random.integers(2**62))
         self._noise = (
             np.rint(random.normal(0, 60 * jitter, len(people.kind))) * ~people.stage if jitter else 0.0
         )
@@ -72,7 +74,7 @@ class Simulation:
         queues.advance(self._state, int(min(until, self.scenario.settings.end_time + 1, LONGEST_DAY)))
 
     def revise(self, plans: Plans) -> None:
-        """Follow `plans` from now on. Of a route under way, they must keep what is driven and one link more."""
+        """Follow `plans` from now on. They must keep what is driven of a route, and go on from there."""
         old, state = self.plans, self._state
         agents, driving = state.agents, state.agents["at"] != NOBODY
         lengths = np.minimum(np.diff(old.route_first), np.diff(plans.route_first))
@@ -99,7 +101,7 @@ class Simulation:
         cut_off[state.by_rank[state.diary[1 : state.diary[0] + 1] & (1 << ITEM_BITS) - 1]] = True
         stuck = np.where(cut_off, self.now - 1, state.stuck)
         rules, by_leg = scoring_rules(scenario), leg_tolls(scenario, self.plans, state.left)
-        paid = np.bincount(scenario.population.person, by_leg, len(stuck))
+        paid = np.bincount(scenario.population.person, by_leg, len(stuck)).astype(float)
         score = score_persons(scenario, self.plans, Times(state.arrival, state.departure), ~np.isnan(stuck))
         return Day(
             *(

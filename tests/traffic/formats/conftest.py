@@ -4,8 +4,6 @@ A --ab--> B --bc--> C --cd--> D --da--> A,  and a slower way  B --be--> E --ec--
 """
 
 import json
-import shutil
-import subprocess
 
 import pytest
 
@@ -99,16 +97,3 @@ class Town:
 @pytest.fixture
 def town(tmp_path):
     return Town(tmp_path / "town")
-
-
-@pytest.fixture
-def referee(shared, tmp_path):
-    """Run one day in real MATSim; return its figures."""
-    if not shutil.which("javac"):
-        pytest.skip("needs a JDK")
-
-    def run(config, *options):
-        command = [shared / "tools/matsim-referee", config, "--out", tmp_path / "referee", *options]
-        return json.loads(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
-
-    return run

@@ -84,9 +84,9 @@ class Books:
                 self._marks[0],
                 2 * len(self.ledger.entries) + 3 * len(links) + 32 * len(self._wanted),
             )
-            entries, index = np.empty(size, ENTRY), np.empty(size, np.int32)
-            entries[:used], index[:used] = self.ledger.entries[:used], self.ledger.index[:used]
-            self.ledger = self.ledger._replace(entries=entries, index=index)
+            entries, signposts = np.empty(size, ENTRY), np.empty(size, np.int32)
+            entries[:used], signposts[:used] = self.ledger.entries[:used], self.ledger.signposts[:used]
+            self.ledger = self.ledger._replace(entries=entries, signposts=signposts)
         if self._marks[1] > self._clerks[0].scratch.shape[1]:
             shape = 2, 2 * self._marks[1]
             self._clerks = [clerk._replace(scratch=np.empty(shape, ENTRY)) for clerk in self._clerks]

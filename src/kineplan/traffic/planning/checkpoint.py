@@ -4,6 +4,7 @@ import hashlib
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def save(progress: Progress, path: Path, run: str) -> None:
     arrays = progress.plans._asdict()
     if progress.best is not progress.plans:
         arrays |= {f"best_{name}": array for name, array in progress.best._asdict().items()}
-    state = {"merit": progress.merit, "idle": progress.idle, "history": progress.history}
+    state: dict[str, Any] = {"merit": progress.merit, "idle": progress.idle, "history": progress.history}
     with output_folder(path.parent) as scratch, (scratch / path.name).open("wb") as file:
         np.savez(file, format_version=FORMAT_VERSION, version=__version__, run=run, **state, **arrays)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, part
+from kineplan.compiled import inline, int64, part
 from kineplan.traffic.basics import Records, uniform
 from kineplan.traffic.ledger import quote
 from kineplan.traffic.planning.world import (
@@ -61,7 +61,7 @@ def new_table(world: World, candidates: int) -> Table:
 
 @part
 def draw_departures(world: World, terms: Terms, table: Table, person: int) -> float:
-    """Choose the end of each activity that is free to move, write it into `world.plans`, and return the value."""
+    """Choose the ends of activities that may move, write them into `world.plans`, and return their value."""
     act, last, trip, count = world.rules.first[person], world.freedom.last[person], 0, 1
     while act < last:
         earlier = table.options[max(0, trip - 1), :count]
@@ -154,9 +154,9 @@ def _travel(
 @inline
 def _exact_route(world: World, terms: Terms, table: Table, person: int, leg: int, time: float) -> int:
     links, first = world.plans.route_links, world.plans.route_first
-    origin, destination = np.int64(links[first[leg]]), np.int64(links[first[leg + 1] - 1])
+    origin, destination = int64(links[first[leg]]), int64(links[first[leg + 1] - 1])
     exact, crossing = (
-        taste(world, terms, person, leg, 1.0, np.inf),
+        taste(world, terms, person, leg, 1.0, np.inf, np.inf),
         quote(world.ledger, origin, time).leave + 1,
     )
     return find_route(world.graph, world.ledger, table.search, exact, origin, destination, crossing)
@@ -197,8 +197,8 @@ def _exposure(world: World, person: int, act: int, reached: int, option: Records
     lost = 0.0
     for side in range(-1, 2):
         shift = side * np.sqrt(3) * noise
-        score = stay(world, person, act, world.times.arrival[act], option.departure + shift)  # type: ignore
-        score += stay(world, person, reached, option.arrival + shift, world.times.departure[reached])  # type: ignore
+        score = stay(world, person, act, world.times.arrival[act], option.departure + shift)
+        score += stay(world, person, reached, option.arrival + shift, world.times.departure[reached])
         lost += score * (-1 / 6 if side else 1 / 3)
     return max(0.0, lost)
 
@@ -211,7 +211,7 @@ def _connect(
 
     The night joins the first departure to the last arrival. Until the last trip, that arrival is as expected.
     """
-    rules, act, last = world.rules, options[0].act, np.int64(world.freedom.last[person])
+    rules, act, last = world.rules, options[0].act, int64(world.freedom.last[person])
     rule, roots = rules.activities[rules.group[person], rules.kind[act]], table.options[0]
     for at in range(len(options)):
         option = options[at]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline, lean_kernel, part
+from kineplan.compiled import inline, int64, lean_kernel, part
 from kineplan.traffic.ledger import Ledger, arrival, quote
 from kineplan.traffic.planning.departures import Table, draw_departures
 from kineplan.traffic.planning.posting import LEG, LINK, READY
@@ -14,6 +14,8 @@ from kineplan.traffic.routing import find_route, lower_bound
 from kineplan.traffic.scenario import CAR, Floats, Indices
 from kineplan.traffic.timetable import NEVER
 
+LEEWAY = 0.5
+"""The share of the greed's overestimate by which a way may seem dearer than the present route."""
 PUNCTUAL = np.zeros(1)
 SEXTILES = np.array([-1.38, -0.67, -0.21, 0.21, 0.67, 1.38])
 """The middles of six equally likely ranges of a standard normal."""
@@ -34,7 +36,7 @@ def draw_days(
     """Draw until the bookings might overflow. Return the numbers of persons done and of bookings made."""
     booked = 0
     for done in range(len(persons)):
-        person = np.int64(persons[done])
+        person = int64(persons[done])
         first, last = world.rules.first[person], world.freedom.last[person]
         if booked + (last - first) * len(table.search.route) > len(bookings):
             return done, booked
@@ -70,17 +72,19 @@ def _draw_routes(
 def _better_route(world: World, terms: Terms, table: Table, person: int, leg: int, route: Indices) -> int:
     """Search for a route that beats `route`, and return its start as `find_route` does."""
     none, time, per_second = len(table.search.route), world.times.departure[leg], worth(world, person, leg)
-    origin, destination = np.int64(route[0]), np.int64(route[-1])
+    origin, destination = int64(route[0]), int64(route[-1])
     punctual = _loss(world, terms, table, person, leg, route, PUNCTUAL)
     least = lower_bound(world.graph, world.graph.after[origin], world.graph.before[destination])
     at_stake = (punctual - terms.habit) / per_second - least - world.ledger.pages[destination].drive
     if terms.habit and at_stake * terms.effort < len(route):
         return none
     greed = terms.greed + terms.boldness * max(0.0, at_stake) / (least + 60)
-    own = taste(world, terms, person, leg, greed, max(1.0, at_stake) * terms.effort + 2 * len(route) + 16)
+    patience = max(1.0, at_stake) * terms.effort + 2 * len(route) + 16
+    ceiling = (punctual - terms.habit) / per_second + LEEWAY * (greed - 1) * least + 1
+    own = taste(world, terms, person, leg, greed, patience, ceiling)
     crossing, driven = quote(world.ledger, origin, time).leave + 1, world.freedom.driven[leg]
     for step in range(1, driven + 1):
-        origin = np.int64(route[step])
+        origin = int64(route[step])
         crossing = quote(world.ledger, origin, crossing + world.ledger.pages[origin].drive).leave + 1
     begins = find_route(world.graph, world.ledger, table.search, own, origin, destination, crossing)
     if begins == none or begins < driven:
@@ -126,7 +130,7 @@ def _same(route: Indices, other: Indices) -> bool:
 def _book(ledger: Ledger, leg: int, route: Indices, time: float, bookings: Indices) -> float:
     """Note when a car that departs at `time` reaches the end of each link, and return when it arrives."""
     for step in range(len(route)):
-        link = np.int64(route[step])
+        link = int64(route[step])
         if step:
             time += 1 + ledger.pages[link].drive
         bookings[step, LEG], bookings[step, LINK], bookings[step, READY] = leg, link, min(time, NEVER)

@@ -9,7 +9,7 @@ from kineplan.traffic.planning.checkpoint import Progress
 from kineplan.traffic.planning.ideal import Ideal
 from kineplan.traffic.planning.regret import quick_regret
 from kineplan.traffic.planning.rounds import Planner
-from kineplan.traffic.planning.scarcity import queue_instead
+from kineplan.traffic.planning.scarcity import balanced, queue_instead
 from kineplan.traffic.planning.schedule import (
     Objective,
     Round,
@@ -17,14 +17,15 @@ from kineplan.traffic.planning.schedule import (
     selfish_round,
     system_epochs,
     system_round,
+    worthwhile,
 )
+from kineplan.traffic.planning.world import Terms
 from kineplan.traffic.scenario import Flags, Indices, Plans
 from kineplan.traffic.scoring import scoring_rules
 from kineplan.traffic.simulation import Simulation
 
 UNFINISHED_TRIP = 1000.0
 """What an unfinished trip costs when days are compared, in utils, whatever the scoring says of it."""
-SHARP_EPOCHS = 2
 REGRET_MARGIN = 1.5
 """An equilibrium search keeps its latest day whose regret is within this factor of the least."""
 
@@ -60,13 +61,12 @@ class Loop:
     def run_epoch(self) -> None:
         state, epoch = self.state, len(self.state.history) - 1
         selfish = epoch - system_epochs(self.objective, self.epochs)
-        if selfish < 0:
-            # Prices are read off the edges of a bottleneck's busy hours, which allowance for noise would blur.
-            noise = 0.0 if self.objective == "user" and selfish >= -SHARP_EPOCHS else self.noise
-            plans, persons = self._draw(system_round(epoch, epoch - selfish, noise), selfish=False)
-        elif selfish == 0:
-            world = self.planner.observe(self.day_of(state.plans), self.ideal.times, relay=0.0)
-            plans, persons = queue_instead(world, self._day, self.follows), np.flatnonzero(self.follows)
+        if self.objective == "user" and epoch and selfish in (-1, 0):
+            world = self.planner.observe(self.day_of(state.plans), self.ideal.times)
+            plans = (balanced if selfish else queue_instead)(world, self._day, self.follows)
+            persons = np.empty(0, np.int32)
+        elif selfish < 0:
+            plans, persons = self._draw(system_round(epoch, epoch - selfish, self.noise), selfish=False)
         else:
             plans, persons = self._draw(
                 selfish_round(selfish - 1, self.epochs - epoch + selfish - 1), selfish=True
@@ -83,13 +83,19 @@ class Loop:
         random = np.random.default_rng([self.before.seed, 1 + epoch])
         terms, count = round_.terms._replace(seed=int(random.integers(2**62))), self.follows.sum()
         idle, drawing = state.idle * self.follows, int(np.ceil(round_.share * count))
+        if epoch > 2 and self.objective == "system":
+            drawing = worthwhile(drawing, state.history, len(idle))
         persons = neediest(self.day_of(state.plans), self.ideal.score, idle, drawing, random)
+        batches = int(np.ceil(drawing / max(1, count) / round_.batch))
         self._count_tolls(selfish or self.objective == "system")
         if epoch == 0 and self.follows.all():
             planner.start(self.ideal.plans, self.ideal.times)
+            if len(
+                planner.scenario.capacity_factors.link
+            ):  # Go round incidents before thinking of waiting them out.
+                planner.draw(persons, Terms(reach=0.0), batches, book=False)
         else:
             planner.observe(self._day, self.ideal.times, relay=0.0 if selfish else 1.0)
-        batches = int(np.ceil(round_.share / round_.batch))
         return planner.draw(persons, terms, batches, together=epoch == 0), persons
 
     def _count_tolls(self, counted: bool) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline, lean_kernel
+from kineplan.compiled import inline, int64, lean_kernel
 from kineplan.traffic.basics import Records
 from kineplan.traffic.ledger import Ledger, expect, near
 from kineplan.traffic.planning.settling import reprice, settle
@@ -46,7 +46,7 @@ def enter_day(ledger: Ledger, clerk: Clerk, day: Passages, first_leg: int, stop_
     """Append the passages of a run of legs. The next `post` settles them."""
     for leg in range(first_leg, stop_leg):
         for at in range(day.route_first[leg], day.route_first[leg + 1] - 1):
-            link = np.int64(day.route_links[at])
+            link = int64(day.route_links[at])
             if clerk.keeps[link]:
                 ready = _ready(ledger, day, leg, at)
                 if ready >= 0:
@@ -60,20 +60,20 @@ def post(ledger: Ledger, clerk: Clerk, bookings: Indices, day: Passages, away: O
         soon = bookings[min(at + AHEAD, len(bookings) - 1)]
         if clerk.keeps[soon[LINK]]:
             expect(ledger, soon[LINK], soon[READY])
-        leg, link, ready = bookings[at, LEG], np.int64(bookings[at, LINK]), float(bookings[at, READY])
+        leg, link, ready = bookings[at, LEG], int64(bookings[at, LINK]), float(bookings[at, READY])
         uses_token = leg == bookings[at + 1, LEG]  # A leg's last link costs none.
         if uses_token and clerk.keeps[link] and not _insert(ledger, clerk, link, leg, ready):
             _append(ledger, clerk, link, leg, ready, 0)
     for leg in away:
         stop = day.route_first[leg + 1] - 1
         for at in range(day.route_first[leg], stop):
-            link = np.int64(day.route_links[at])
+            link = int64(day.route_links[at])
             if len(day.left) and at + AHEAD < stop and clerk.keeps[day.route_links[at + AHEAD]]:
                 expect(ledger, day.route_links[at + AHEAD], day.left[at + AHEAD])
             if clerk.keeps[link] and ledger.pages[link].count and not _remove(ledger, day, link, leg, at):
                 _mark_stale(ledger, clerk, link)
     for link in clerk.stale[1 : clerk.stale[0] + 1]:
-        settle(ledger, np.int64(link), clerk.scratch)
+        settle(ledger, int64(link), clerk.scratch)
     clerk.stale[0] = 0
 
 
@@ -108,7 +108,7 @@ def _insert(ledger: Ledger, clerk: Clerk, link: int, leg: int, ready: float) -> 
     page = ledger.pages[link]
     if page.stale or page.count > 2 * page.slots + 8:
         return False
-    entries, at = ledger.entries[page.start :], np.int64(near(ledger, page, ready)) - page.start
+    entries, at = ledger.entries[page.start :], int64(near(ledger, page, ready)) - page.start
     while entries[at].ready <= ready:
         at += 1
     hole = at
@@ -136,7 +136,7 @@ def _remove(ledger: Ledger, day: Passages, link: int, leg: int, step: int) -> bo
     ready = _ready(ledger, day, leg, step)
     if not ready >= 0:
         return True
-    entries, at = ledger.entries[page.start :], np.int64(near(ledger, page, ready - 0.5)) - page.start
+    entries, at = ledger.entries[page.start :], int64(near(ledger, page, ready - 0.5)) - page.start
     while entries[at].leg != leg or entries[at].hole:
         if entries[at].ready > ready:
             return False
@@ -164,6 +164,6 @@ def make_room(ledger: Ledger, links: Indices, wanted: Indices, marks: Offsets) -
             if fits:
                 for at in range(page.count + 1):
                     ledger.entries[start + at] = ledger.entries[page.start + at]
-                    ledger.index[start + at] = ledger.index[page.start + at]
+                    ledger.signposts[start + at] = ledger.signposts[page.start + at]
                 page.start, page.room, marks[0], marks[1] = start, room, start + room, max(marks[1], room)
     return fits

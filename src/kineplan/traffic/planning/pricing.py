@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import lean_kernel
+from kineplan.compiled import int64, lean_kernel
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.traffic.day import Day
 from kineplan.traffic.ledger import Ledger, added_harm, quote
 from kineplan.traffic.planning.epochs import plan
 from kineplan.traffic.planning.rounds import observing
-from kineplan.traffic.planning.scarcity import scarcity
+from kineplan.traffic.planning.scarcity import balanced, scarcity
 from kineplan.traffic.results import Result, finite_mean
 from kineplan.traffic.scenario import Floats, Indices, LinkWindows, Plans, Scenario
 from kineplan.traffic.scoring import scoring_rules
+from kineplan.traffic.simulation import Simulation
 from kineplan.traffic.sources import load
 
 TOLLS_FILE = "tolls.xml"
@@ -32,7 +33,7 @@ MANY_CARS = 15
 SMOOTHING = 1800.0
 """The seconds, as a standard deviation, over which harm is averaged."""
 HARM_SHARE = 0.5
-"""The share of the harm that is charged. Drivers go round the full amount by ways that cost more than it saves."""
+"""The share of the harm that is charged. To dodge the full amount, drivers lose more than it saves."""
 RELAY = 0.85
 """How much of each follower's harm to the next counts. Below 1, a long queue is left to its token price."""
 OFFSETS = np.array([-750.0, -550, -350, 350, 550, 750])
@@ -97,7 +98,7 @@ def design_tolls(
 ) -> TollResult:
     """Price the links by `interval` minutes, and try the prices on selfish drivers. They replace any tolls.
 
-    The other arguments are those of `plan`, which runs three times. The trial has another seed than the design.
+    The other arguments are those of `plan`, which runs three times. The trial has a seed of its own.
     """
     if not SHORTEST_INTERVAL <= interval <= 1440:
         raise InputError(f"interval must be from {SHORTEST_INTERVAL} to 1440 minutes, not {interval}.")
@@ -105,7 +106,9 @@ def design_tolls(
     money = _utility_of_money(free)
     run = partial(plan, epochs=epochs, max_shift=max_shift, threads=threads, progress=progress, assess=False)
     optimum = run(free, seed=seed).after
-    tolls = _tolls(optimum, round(60 * interval), money)
+    everyone = np.ones(len(free.population), np.bool_)
+    even = Simulation(free, balanced(observing(optimum).world, optimum, everyone), seed=seed).finish()
+    tolls = _tolls(even, round(60 * interval), money)
     equilibrium = run(free, objective="user", seed=seed + 1).after
     tolled = run(replace(free, tolls=tolls), objective="user", seed=seed + 1).after
     if tolled.score_tolls_returned <= equilibrium.mean_score:
@@ -181,7 +184,7 @@ def _sample_harm(
         for offset in OFFSETS:
             time, follower, paid = max(0.0, departure[leg] + offset), -1, 0.0
             for at in range(first, last):
-                link, period = np.int64(plans.route_links[at]), min(int(time // seconds), harm.shape[1] - 1)
+                link, period = int64(plans.route_links[at]), min(int(time // seconds), harm.shape[1] - 1)
                 offer = quote(ledger, link, time + ledger.pages[link].drive * (at > first))
                 charged, paid = added_harm(offer, follower, paid)
                 time, follower = offer.leave + 1, offer.follower

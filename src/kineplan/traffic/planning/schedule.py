@@ -15,6 +15,9 @@ NOISE = 300.0
 WAIT_WORTH = 12 / 3600
 BATCH = 0.001
 """The share of all persons who draw at once, blind to each other."""
+SMALL_ROUND = 3000
+GOOD_GAIN = 0.5
+"""Utils for each draw."""
 SEARCH = Terms(candidates=25, greed=1.15, boldness=0.35, effort=3.0, habit=0.06)
 
 
@@ -51,6 +54,15 @@ def selfish_round(epoch: int, epochs: int) -> Round:
 def system_epochs(objective: Objective, epochs: int) -> int:
     """How many epochs seek the optimum. The search for an equilibrium starts from it."""
     return epochs if objective == "system" else (2 * epochs + 3) // 5
+
+
+def worthwhile(count: int, history: list[tuple[float, ...]], persons: int) -> int:
+    """How many of `count` should draw. In a large population, fewer do once their draws gain little."""
+    if count <= SMALL_ROUND:
+        return count
+    (score_then, *_), (_, _, _, drawn_before, _), (score, _, _, drawn, _) = history[-3:]
+    gain = (score - score_then) * persons / max(1, drawn_before + drawn)
+    return max(SMALL_ROUND, int(count * np.clip(gain / GOOD_GAIN, 0.15, 1)))
 
 
 def neediest(day: Day, bound: Floats, idle: Indices, count: int, random: np.random.Generator) -> Indices:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kineplan.compiled import inline, part
+from kineplan.compiled import float32, inline, int64, part, uint64
 from kineplan.traffic.basics import Record, Records
 from kineplan.traffic.ledger import AWAY, Ledger, next_token, slot
 
 ENTRIES_PER_HOLE = 8
-TOLERANCE = np.float32(1e-3)
+TOLERANCE = float32(1e-3)
 """A price that changes by less than this share is not passed further back."""
 
 
@@ -18,19 +18,19 @@ def reprice(ledger: Ledger, link: int, low: int, high: int, limit: int) -> bool:
     Tokens are handed out forward, and harm is passed back, each until it finds nothing to change.
     """
     page = ledger.pages[link]
-    entries, one = ledger.entries[page.start :], np.uint64(1)
-    relay = np.float32(ledger.relay[0])
-    at, token = np.uint64(low), np.float64(entries[low].token)
-    while np.int64(at) < page.count:
+    entries, one = ledger.entries[page.start :], uint64(1)
+    relay = float32(ledger.relay[0])
+    at, token = uint64(low), np.float64(entries[low].token)
+    while int64(at) < page.count:
         entry = entries[at]
         entry.token = token
         if not entry.hole:
             leave, headway = next_token(ledger, link, max(entry.ready, token))
             token = leave + (headway + entry.blocked)
         at += one
-        if np.int64(at) > high and entries[at].token == np.float32(token):
+        if int64(at) > high and entries[at].token == float32(token):
             break
-        if np.int64(at) > high + limit:
+        if int64(at) > high + limit:
             return False
     entries[at].token = token
     while at:
@@ -39,11 +39,9 @@ def reprice(ledger: Ledger, link: int, low: int, high: int, limit: int) -> bool:
         if entry.hole:
             entries[at] = behind
             entry.hole = True
-        elif (
-            not _pass_back(entry, behind, ledger.worth[entry.leg], page.headway, relay) and np.int64(at) < low
-        ):
+        elif not _pass_back(entry, behind, ledger.worth[entry.leg], page.headway, relay) and int64(at) < low:
             break
-        if np.int64(at) < low - limit:
+        if int64(at) < low - limit:
             return False
     return True
 
@@ -51,9 +49,9 @@ def reprice(ledger: Ledger, link: int, low: int, high: int, limit: int) -> bool:
 @inline
 def _pass_back(entry: Record, behind: Record, worth: float, headway: float, relay: float) -> bool:
     """Price an entry from the one behind it, and say whether its price has changed."""
-    zero, slack = np.float32(0), behind.ready - behind.token
+    zero, slack = float32(0), behind.ready - behind.token
     share = max(zero, min(headway, headway - slack)) / headway  # Of a push by one headway, what is passed on.
-    standing = relay * behind.slope * np.float32(slack <= 0)
+    standing = relay * behind.slope * float32(slack <= 0)
     slope = max(worth, zero) + standing
     curve = behind.curve * (relay * share * share) + (relay * share * behind.slope - standing) / headway
     changed = abs(slope - entry.slope) + abs(curve - entry.curve) * headway > TOLERANCE * slope
@@ -68,7 +66,7 @@ def settle(ledger: Ledger, link: int, scratch: Records) -> None:
     fresh = scratch[0, : page.count - page.settled + 1]
     _sort_fresh(ledger, page, fresh)
     _spread(ledger, page, scratch[1, : _merge(ledger, page, fresh, scratch[1])])
-    reprice(ledger, link, np.int64(0), np.int64(page.count), np.int64(1))
+    reprice(ledger, link, int64(0), int64(page.count), int64(1))
     page.stale = False
 
 
@@ -79,7 +77,7 @@ def _sort_fresh(ledger: Ledger, page: Record, fresh: Records) -> None:
     fresh[count].ready = np.inf
     if count == 0:
         return
-    appended, ends = ledger.entries[page.start + page.settled :], ledger.index[page.start :]
+    appended, ends = ledger.entries[page.start + page.settled :], ledger.signposts[page.start :]
     for at in range(count):
         ends[at] = 0
     for at in range(count):
@@ -101,22 +99,22 @@ def _sort_fresh(ledger: Ledger, page: Record, fresh: Records) -> None:
 @inline
 def _merge(ledger: Ledger, page: Record, fresh: Records, merged: Records) -> int:
     """Merge the old and the fresh entries that are alive, and return their number."""
-    old, one = ledger.entries[page.start :], np.uint64(1)
+    old, one = ledger.entries[page.start :], uint64(1)
     old[page.settled].ready = np.inf
-    from_old = from_fresh = count = np.uint64(0)
+    from_old = from_fresh = count = uint64(0)
     for _ in range(page.count):
-        if fresh[from_fresh].ready < old[from_old].ready or np.int64(from_old) == page.settled:
+        if fresh[from_fresh].ready < old[from_old].ready or int64(from_old) == page.settled:
             merged[count], from_fresh = fresh[from_fresh], from_fresh + one
         else:
             merged[count], from_old = old[from_old], from_old + one
-        count += np.uint64(not merged[count].hole and ledger.worth[merged[count].leg] != AWAY)
-    return np.int64(count)  # type: ignore[return-value]
+        count += uint64(not merged[count].hole and ledger.worth[merged[count].leg] != AWAY)
+    return int64(count)
 
 
 @inline
 def _spread(ledger: Ledger, page: Record, alive: Records) -> None:
     """Write the entries back with holes between them, as far as there is room, and index them."""
-    entries, index = ledger.entries[page.start :], ledger.index[page.start :]
+    entries, index = ledger.entries[page.start :], ledger.signposts[page.start :]
     holes = min(len(alive) // ENTRIES_PER_HOLE, page.room - 1 - len(alive))
     count = page.count = page.settled = page.slots = len(alive) + holes
     end = entries[count]

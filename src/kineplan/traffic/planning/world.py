@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, part
+from kineplan.compiled import inline, int64, part, prefetch
 from kineplan.traffic.basics import Records
 from kineplan.traffic.day import Day
 from kineplan.traffic.graph import Graph
@@ -126,7 +126,7 @@ def trip_end(freedom: Freedom, person: int, leg: int) -> int:
 @inline
 def stay(world: World, person: int, act: int, begins: float, ends: float) -> float:
     """The score of an activity. For the first and last, the other end of the night is as expected."""
-    rules, last = world.rules, np.int64(world.freedom.last[person])
+    rules, last = world.rules, int64(world.freedom.last[person])
     if act == rules.first[person]:
         return night_score(rules, person, last, ends, world.times.arrival[last])
     if act == last:
@@ -146,12 +146,19 @@ def worth(world: World, person: int, leg: int) -> float:
 
 
 @inline
-def taste(world: World, terms: Terms, person: int, leg: int, greed: float, patience: float) -> Taste:
+def taste(
+    world: World, terms: Terms, person: int, leg: int, greed: float, patience: float, ceiling: float
+) -> Taste:
     """What a person would trade for time on a car leg."""
     group, seconds = world.rules.group[person], 1 / worth(world, person, leg)
     per_metre = max(0.0, -world.rules.modes[group, CAR].per_metre)
     return Taste(
-        terms.care * seconds, world.rules.money[group] * seconds, per_metre * seconds, greed, patience
+        terms.care * seconds,
+        world.rules.money[group] * seconds,
+        per_metre * seconds,
+        greed,
+        patience,
+        ceiling,
     )
 
 
@@ -162,10 +169,10 @@ def drive(ledger: Ledger, route: Indices, cars: Records, care: float, money: flo
     for car in cars:
         car.paid, car.follower = 0, -1
     for step in range(len(route)):
-        link = np.int64(route[step])
+        link = int64(route[step])
         page = ledger.pages[link]
         if step + 2 < len(route):
-            for at in range(0, len(cars), 5):
+            for at in range(len(cars) // 2 % 6, len(cars), 6):
                 expect(ledger, route[step + 2], cars[at].time + 120)
         if step:
             crowded += crowding(page)
@@ -176,6 +183,7 @@ def drive(ledger: Ledger, route: Indices, cars: Records, care: float, money: flo
         if step < len(route) - 1:
             for car in cars:  # A loop of its own, so that the reads from memory overlap.
                 car.near = near(ledger, page, car.time)
+                prefetch(ledger.entries, car.near)
             for car in cars:
                 offer = quote_from(ledger, link, car.near, car.time)
                 harm, car.paid = added_harm(offer, car.follower, car.paid)

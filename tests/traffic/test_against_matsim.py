@@ -1,0 +1,59 @@
+"""Our simulator, scores and plans, judged by real MATSim."""
+
+import gzip
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kineplan import traffic
+from kineplan.traffic.scoring import Times, score_persons
+
+
+def times_of(city, events):
+    """When each activity began and ended, by MATSim's events."""
+    act = dict(zip(city.population.ids, city.population.first, strict=False))
+    times = Times(*np.full((2, len(city.population.kind)), np.nan))
+    with gzip.open(events, "rt") as lines:
+        for line in lines:
+            if found := re.search(r'time="(.*?)" type="act(start|end)" person="(.*?)"', line):
+                act[found[3]] += found[2] == "start"
+                times[found[2] == "end"][act[found[3]]] = float(found[1])
+    return times
+
+
+@pytest.mark.parametrize("name", ["equil", "chessboard", "berlin", "melun/config_simple.xml"])
+def test_a_day_goes_as_in_matsim(shared, referee, name):
+    config = shared / "data/matsim" / (name if name.endswith(".xml") else f"{name}/config.xml")
+    verdict = referee(config)
+    plans, events = (Path(verdict["out"], "matsim", f"output_{file}.xml.gz") for file in ("plans", "events"))
+    city = traffic.load(config, plans=plans)
+    day = traffic.simulate(city)
+    assert day.mean_trip_min == pytest.approx(verdict["mean_trip_min"], rel=0.01)
+    assert day.mean_score == pytest.approx(verdict["mean_score"], abs=0.3)
+    scores = re.findall(r'<plan score="(.*?)"', gzip.decompress(plans.read_bytes()).decode())
+    assert score_persons(city, city.plans, times_of(city, events)) == pytest.approx(
+        np.array(scores, float), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "score", "minutes"),
+    [("equil", 131.85, 27.1), ("chessboard", 104.33, 48.19), ("berlin", 135.0, 17.0)],
+)
+def test_matsim_confirms_the_plans(shared, referee, cli, tmp_path, name, score, minutes):
+    config = shared / "data/matsim" / name / "config.xml"
+    assert cli("plan", config, "--out", tmp_path / "out").status == 0
+    verdict = referee(config, "--plans", tmp_path / "out/output_plans.xml.gz")
+    assert verdict["mean_score"] >= score
+    assert verdict["mean_trip_min"] <= minutes
+    assert verdict["stuck"] == 0
+
+
+def test_where_no_activity_is_scored_only_routes_change(shared):
+    city = traffic.load(shared / "data/matsim/melun/config.xml")
+    result = traffic.plan(city, epochs=2)
+    assert np.array_equal(result.plans.end_time, city.plans.end_time, equal_nan=True)
+    assert np.array_equal(result.plans.duration, city.plans.duration, equal_nan=True)
+    assert result.after.mean_score > result.before.mean_score
