@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +18,9 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 
 # What a spreadsheet would run as a formula. A sign before digits and separators is a number or an id.
-_FORMULA = r"^(?=[=@\t\r]|[+-](?![\d._+-]*$))"
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d._+-]*$)")
+_SCRATCH = ".partial-"
+_BLOCK_CELLS = 1 << 17
 
 
 @contextmanager
@@ -27,9 +32,10 @@ def output_folder(folder: StrPath, *, inputs: Iterable[StrPath] = ()) -> Iterato
     """
     import tempfile
 
-    folder = Path(folder)
+    folder, inputs = Path(folder), list(inputs)
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+    _sweep(folder, inputs)
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch, _locked(Path(scratch)):
         yield Path(scratch)
         written = sorted(Path(scratch).iterdir())
         refuse_overwrite(folder, [file.name for file in written], inputs)
@@ -37,27 +43,119 @@ def output_folder(folder: StrPath, *, inputs: Iterable[StrPath] = ()) -> Iterato
             file.replace(folder / file.name)
 
 
+@contextmanager
+def _locked(scratch: Path) -> Iterator[bool]:
+    """Lock a folder, and yield whether that worked. The system lifts the lock however the process ends."""
+    with ExitStack() as stack:
+        held = False
+        with suppress(ImportError, OSError):  # Windows and some network drives cannot lock a folder.
+            import fcntl
+
+            handle = os.open(scratch, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = True
+        yield held
+
+
+def _sweep(folder: Path, inputs: list[StrPath]) -> None:
+    """Remove the scratch folders of runs that were killed, and of none that is still writing."""
+    import shutil
+
+    for scratch in folder.glob(_SCRATCH + "?" * 8):
+        with suppress(OSError):
+            just_made = not any(scratch.iterdir()) and time.time() - scratch.stat().st_mtime < 60
+            if just_made or any(scratch.resolve() in Path(file).resolve().parents for file in inputs):
+                continue
+            with _locked(scratch) as abandoned:
+                if abandoned:
+                    shutil.rmtree(scratch)
+
+
 def refuse_overwrite(folder: StrPath, names: Iterable[str], inputs: Iterable[StrPath]) -> None:
-    """Raise if writing `names` into `folder` would replace one of `inputs`."""
+    """Raise if writing `names` into `folder` would replace one of `inputs`, or a folder."""
     sources = [source for source in map(Path, inputs) if source.exists()]
     for target in (Path(folder, name) for name in names):
         if target.exists() and any(map(target.samefile, sources)):
             raise InputError(f"{target} is an input of this run. Choose another output folder (--out).")
+        if target.is_dir():
+            raise InputError(f"{target} is a folder. Move it, or choose another output folder (--out).")
 
 
-def write_table(table: "pd.DataFrame", path: Path, *, separator: str = ",") -> None:
-    """Write a CSV file, gzipped if the name says so. Text that looks like a formula gains an apostrophe."""
+def write_table(table: "pd.DataFrame | Iterable[pd.DataFrame]", path: Path, *, separator: str = ",") -> None:
+    """Write a CSV file, gzipped if the name says so. Text that looks like a formula gains an apostrophe.
+
+    A table that is too large to hold may come as blocks of its rows. The text is that of `DataFrame.to_csv`,
+    which takes several times as long.
+    """
+    import pandas as pd
     from xopen import xopen
 
-    text = table.select_dtypes(["object", "string", "category"])
-    safe = table.assign(**{name: _as_text(text[name]) for name in text})
-    safe.columns = _as_text(safe.columns.to_series())
-    with xopen(path, "wt", encoding="utf-8", newline="", threads=0) as file:
-        safe.to_csv(file, sep=separator, index=False, lineterminator="\n")
+    with xopen(path, "wb", threads=0) as file:
+        for number, block in enumerate([table] if isinstance(table, pd.DataFrame) else table):
+            if number == 0:
+                file.write(
+                    _lines([[name] for name in _cells(block.columns.astype(str), separator)], separator)
+                )
+            arrays = [column.array for _, column in block.items()]
+            step = max(256, _BLOCK_CELLS // max(len(arrays), 1))
+            for start in range(0, len(block), step):
+                file.write(
+                    _lines(_columns([each[start : start + step] for each in arrays], separator), separator)
+                )
 
 
-def _as_text(column: "pd.Series") -> Any:
-    return column.astype("string").str.replace(_FORMULA, "'", regex=True)
+def _lines(columns: list[list[str]], separator: str) -> bytes:
+    if len(columns) == 1:  # Readers skip a blank line.
+        columns = [[cell or '""' for cell in columns[0]]]
+    return ("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n").encode()
+
+
+def _columns(arrays: list[Any], separator: str) -> list[list[str]]:
+    """Each array's cells. Floats, which are the slowest to spell, go together: columns often share values."""
+    import numpy as np
+
+    floats = {place: np.asarray(array) for place, array in enumerate(arrays) if array.dtype.name == "float64"}
+    spelled = iter(_cells(np.concatenate([np.empty(0), *floats.values()]), separator))
+    return [
+        list(islice(spelled, len(array))) if place in floats else _cells(array, separator)
+        for place, array in enumerate(arrays)
+    ]
+
+
+def _cells(column: Any, separator: str) -> list[str]:
+    """A column's cells. Each distinct number is spelled once, and text is searched in one piece."""
+    import numpy as np
+    import pandas as pd
+
+    if column.dtype.kind != "O":
+        which, values = pd.factorize(column)
+        values = np.asarray(values)
+        if values.dtype == np.float32:  # As a double it would gain digits.
+            spelled = values.astype(str).tolist()
+        else:
+            spelled = (
+                map(repr, values.tolist()) if values.dtype.kind in "biuf" else pd.Index(values).astype(str)
+            )
+        return np.array([*spelled, ""], dtype=object)[which].tolist()
+    cells = np.asarray(column, dtype=object).tolist()
+    try:
+        joined = "\0" + "\0".join(cells)
+    except TypeError:
+        cells = pd.Series(column).astype("string").fillna("").tolist()
+        joined = "\0" + "\0".join(cells)
+    to_quote = any(mark in joined for mark in (separator, '"', "\n", "\r"))
+    if to_quote or any(mark in joined and "\0" + mark in joined for mark in "=@\t+-"):
+        safe = {cell: _as_text(cell, separator) for cell in set(cells)}
+        return [safe[cell] for cell in cells]
+    return cells
+
+
+def _as_text(cell: str, separator: str) -> str:
+    cell = "'" + cell if _FORMULA.match(cell) else cell
+    if separator in cell or '"' in cell or "\n" in cell or "\r" in cell:
+        return '"' + cell.replace('"', '""') + '"'
+    return cell
 
 
 def write_summary(summary: Mapping[str, Any], path: Path) -> None:

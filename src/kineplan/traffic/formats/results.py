@@ -1,8 +1,6 @@
 """Writing a day's results: tables as MATSim names and spells them, and links for a map."""
 
 import json
-from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,7 +29,7 @@ def write_tables(day: Day, folder: StrPath) -> None:
     ):
         blocks = range(0, len(day.trip_seconds) or 1, _BLOCK)
         trips = (_as_matsim(frames.trips(day, slice(start, start + _BLOCK))) for start in blocks)
-        write_text(scratch / TRIPS, _csv(trips, scratch / "block.csv"))
+        write_table(trips, scratch / TRIPS, separator=";")
         write_table(frames.persons(day), scratch / PERSONS, separator=";")
 
 
@@ -45,15 +43,6 @@ def _as_matsim(trips: "pd.DataFrame") -> "pd.DataFrame":
         trips[name] = trips[name].fillna("null")
     trips["first_pt_boarding_stop"] = trips["last_pt_egress_stop"] = np.nan
     return trips
-
-
-def _csv(blocks: Iterable["pd.DataFrame"], scratch: Path) -> Iterator[str]:
-    """The text of one table from blocks of its rows, so that a large one is never in memory at once."""
-    for number, block in enumerate(blocks):
-        write_table(block, scratch, separator=";")
-        text = scratch.read_bytes().decode()
-        yield text.partition("\n")[2] if number else text
-    scratch.unlink()
 
 
 def write_geojson(day: Day, path: StrPath, table: "pd.DataFrame | None" = None) -> None:
