@@ -4,14 +4,18 @@ Results never depend on where tasks run: work is cut into tasks by its size alon
 seed, and results come back in the order of the tasks.
 """
 
+import logging
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from itertools import repeat
+from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
-from kineplan.errors import InputError
+import kineplan
+from kineplan.errors import InputError, KineplanError
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -63,32 +67,106 @@ def run_tasks(
             yield from run_tasks(function, shared, tasks, executor=pool)
         return
     if isinstance(executor, Cluster):
-        shared = executor.share(shared)
-    yield from executor.map(function, repeat(shared), tasks)
+        yield from executor.run(function, shared, tasks)
+    else:
+        yield from executor.map(function, repeat(shared), tasks)
+
+
+class _Parcel:
+    """What tasks share. It travels as bytes, which no task can change, and each worker opens it once."""
+
+    def __init__(self, content: bytes, version: str) -> None:
+        self._content, self._version = content, version
+        self._lock, self._opened = Lock(), list[Any]()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self._content, self._version)
+
+    def open(self) -> Any:
+        if self._version != kineplan.__version__:
+            raise KineplanError(
+                f"A worker has kineplan {kineplan.__version__}, and this machine has {self._version}. "
+                "Install the same version on both."
+            )
+        with self._lock:
+            if not self._opened:
+                self._opened.append(pickle.loads(self._content))
+        return self._opened[0]
+
+
+def _run_task(function: Callable[[Any, Task], Result], task: Task, parcel: _Parcel) -> Result:
+    return function(parcel.open(), task)
 
 
 class Cluster(Executor):
-    """An executor on the workers of a Dask scheduler. The tasks of a worker that dies run again elsewhere."""
+    """An executor on the workers of a Dask scheduler. The tasks of a worker that dies run again elsewhere.
 
-    def __init__(self, address: str) -> None:
+    `timeout` is how many seconds to wait for the scheduler to answer.
+    """
+
+    def __init__(self, address: str, *, timeout: float = 10) -> None:
         try:
             from distributed import Client
         except ImportError:
             raise InputError('A cluster needs Dask. Install kineplan with its extra "cluster".') from None
+        if not address.strip():  # Dask would start a cluster of its own.
+            raise InputError("Give the scheduler's address, such as tcp://127.0.0.1:8786.")
         try:
-            self._client = Client(address, set_as_default=False, timeout=10)
+            self._client = Client(address, set_as_default=False, timeout=timeout)
         except (OSError, ValueError) as error:
-            raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
-        self._executor = self._client.get_executor(pure=False)
+            raise InputError(
+                f"No Dask scheduler answers at {address} ({error}). "
+                "Give the address that `dask scheduler` prints."
+            ) from None
+        self._address, self._executor = address, self._client.get_executor(pure=False)
+        self._kept: tuple[Any, Any] | None = None
+        if not self._client.nthreads():
+            logging.getLogger(__name__).warning("Waiting for a worker. Start one: dask worker %s", address)
 
-    def share(self, value: Any) -> Any:
-        """Return a handle to pass to tasks in place of `value`, so that each worker receives it once."""
-        return self._client.submit(pickle.loads, pickle.dumps(value), pure=False)
+    def run(
+        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        """`run_tasks` on this cluster. Each worker receives `shared` once."""
+        from distributed import KilledWorker
+
+        # Dask would search a bare task for tuples and names that mean something to it.
+        calls = [partial(_run_task, function, task) for task in tasks]
+        if not calls:
+            return
+        futures: list[Any] = []
+        try:
+            parcel = self._send(shared)
+            futures += (self._client.submit(call, parcel, pure=False) for call in calls)
+            futures.reverse()
+            while futures:
+                yield futures.pop().result()
+        except KilledWorker:
+            raise KineplanError(
+                "Each worker that took one of the tasks died. The usual cause is too little memory: "
+                "give workers more, or fewer threads."
+            ) from None
+        except CancelledError:
+            raise KineplanError(f"The scheduler at {self._address} stopped, or cancelled the run.") from None
+        finally:
+            futures.clear()  # The scheduler drops the tasks that nobody waits for.
+
+    def _send(self, shared: Any) -> Any:
+        """Put `shared` into a task, and not on a worker, so that the scheduler can replace a lost copy."""
+        import dask
+
+        if (kept := self._kept) and kept[0] is shared:
+            return kept[1]
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            parcel = self._client.submit(_Parcel, pickle.dumps(shared), kineplan.__version__, pure=False)
+        frozen = getattr(getattr(shared, "__dataclass_params__", None), "frozen", False)
+        self._kept = (shared, parcel) if frozen else None  # A scenario serves the next call too.
+        return parcel
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         return self._executor.submit(fn, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._kept = None
         self._executor.shutdown(wait=wait and not cancel_futures)
         self._client.close()
 
