@@ -104,6 +104,7 @@ def test_optimize_from_a_filter_or_on_a_history(run):
         (("simulate", "--until", 1, "--scale", 5), None, "SBML only"),
         (("filter",), "time,cases\n1,2\n1,3\n", "line 3: time '1' stands in an earlier row"),
         (("filter",), "time,cases\n1,two\n", "line 2: cases 'two' is not a number"),
+        (("filter",), "time,cases\n1,\n2,\n", "no value under cases"),
         (("filter",), "time,other\n1,2\n", "no column is named cases"),
         (("filter",), "time,cases\n1,900\n", "-inf at time 1"),
         (("filter", "--observe", "R:normal"), DATA, "Write SPECIES:gaussian:SD"),

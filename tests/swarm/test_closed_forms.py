@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from scipy.integrate import quad_vec, solve_ivp
 from scipy.optimize import brentq
 
 from kineplan import InputError
@@ -86,3 +86,22 @@ def test_a_hard_target_out_of_control_is_refused():
     agent = Agent(2, control_matrix=[[1], [0]])
     with pytest.raises(InputError, match="finite stiffness"):
         Controller(Problem(agent, start=[[0, 0]], targets=[[1, 1]], stiffness=math.inf))
+
+
+@pytest.mark.parametrize("size", [1, 2, 6])
+@pytest.mark.parametrize("pull", [1e-9, 0.3, 3])
+def test_a_transition_is_the_matrix_exponential(size, pull):
+    a = pull * np.random.default_rng(size).normal(size=(size, size))
+    agent = Agent(size, drift_matrix=a, **FREE)
+    values, vectors = np.linalg.eig(a)
+    inverse = np.linalg.inv(vectors)
+
+    def flow(time):
+        return (vectors * np.exp(values * time) @ inverse).real
+
+    for time in (1e-6, 0.7):
+        found = agent.transition(time)
+        response = quad_vec(flow, 0, time)[0]
+        covariance = quad_vec(lambda t: flow(t) @ agent.diffusion @ flow(t).T, 0, time)[0]
+        for ours, exact in zip(found, (flow(time), response, covariance), strict=True):
+            np.testing.assert_allclose(ours, exact, rtol=0, atol=1e-10 * np.abs(exact).max())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads
+from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads, option
 from kineplan.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,20 +15,16 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Simulate, filter and optimise a stochastic reaction network.")
 
 
-def _option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
-
-
 _OBSERVE = "prey:gaussian:SD, I:binomial:SHARE, or COLUMN=EXPRESSION:poisson:SCALE. Repeatable."
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model, as text or SBML.")]
 Settings = Annotated[
-    list[str] | None, _option("NAME=VALUE", "Set a parameter or a count. Repeatable.", "--set")
+    list[str] | None, option("NAME=VALUE", "Set a parameter or a count. Repeatable.", "--set")
 ]
-Scale = Annotated[float | None, _option("N", "Molecules in an SBML model's unit of substance.")]
-Start = Annotated[float, _option("T", "The time of the initial counts.")]
-Method = Annotated[str, _option("exact|leap", "Every event, or tau-leaping for large counts.")]
-MaxCount = Annotated[float | None, _option("N", "The count at which a long exact run is an explosion.")]
-Reset = Annotated[list[str] | None, _option("SPECIES", "Set it to 0 after each observation. Repeatable.")]
+Scale = Annotated[float | None, option("N", "Molecules in an SBML model's unit of substance.")]
+Start = Annotated[float, option("T", "The time of the initial counts.")]
+Method = Annotated[str, option("exact|leap", "Every event, or tau-leaping for large counts.")]
+MaxCount = Annotated[float | None, option("N", "The count at which a long exact run is an explosion.")]
+Reset = Annotated[list[str] | None, option("SPECIES", "Set it to 0 after each observation. Repeatable.")]
 Particles = Annotated[int, typer.Option(min=1, help="Particles in the filter.")]
 Figures = Annotated[bool, typer.Option("--figure/--no-figure", help="Draw figure.png.")]
 
@@ -36,7 +32,7 @@ Figures = Annotated[bool, typer.Option("--figure/--no-figure", help="Draw figure
 @app.command()
 def simulate(
     model: ModelFile,
-    until: Annotated[float, _option("T", "The time to simulate to.")],
+    until: Annotated[float, option("T", "The time to simulate to.")],
     steps: Annotated[int, typer.Option(min=1, help="Record at this many times after the start.")] = 100,
     runs: Annotated[int, typer.Option(min=1, help="Runs in the ensemble.")] = 100,
     paths: Annotated[bool, typer.Option("--paths", help="Also write each run, as paths.csv.gz.")] = False,
@@ -44,7 +40,7 @@ def simulate(
         bool, typer.Option("--events", help="Write every event instead, as events.csv.gz.")
     ] = False,
     record: Annotated[
-        list[str] | None, _option("NAME", "Keep only this species or expression. Repeatable.")
+        list[str] | None, option("NAME", "Keep only this species or expression. Repeatable.")
     ] = None,
     settings: Settings = None,
     scale: Scale = None,
@@ -92,15 +88,15 @@ def simulate(
 @app.command("filter")
 def filter_(
     model: ModelFile,
-    data: Annotated[Path, _option("FILE", "A CSV file with the column time, and one for each --observe.")],
-    observe: Annotated[list[str], _option("SPEC", _OBSERVE)],
+    data: Annotated[Path, option("FILE", "A CSV file with the column time, and one for each --observe.")],
+    observe: Annotated[list[str], option("SPEC", _OBSERVE)],
     particles: Particles = 1000,
     reset: Reset = None,
     fit: Annotated[
-        list[str] | None, _option("NAME[=LOW:HIGH]", "First fit this rate by EM. Repeatable.")
+        list[str] | None, option("NAME[=LOW:HIGH]", "First fit this rate by EM. Repeatable.")
     ] = None,
     epochs: Annotated[int, typer.Option(min=1, help="Epochs of EM.")] = 40,
-    forecast: Annotated[float | None, _option("T", "Write forecast.csv, up to this time.")] = None,
+    forecast: Annotated[float | None, option("T", "Write forecast.csv, up to this time.")] = None,
     paths: Annotated[int, typer.Option(min=0, help="Trace back this many paths, into paths.csv.gz.")] = 0,
     settings: Settings = None,
     scale: Scale = None,
@@ -157,20 +153,20 @@ def filter_(
 @app.command()
 def optimize(
     model: ModelFile,
-    control: Annotated[list[str], _option("NAME[=LOW:HIGH]", "A rate constant to search over. Repeatable.")],
-    reward: Annotated[str, _option("EXPRESSION", "Earned per unit of time.")] = "0",
-    cost: Annotated[str, _option("EXPRESSION", "Paid per unit of time. It may name the controls.")] = "0",
-    final_reward: Annotated[str, _option("EXPRESSION", "Earned at the horizon.")] = "0",
-    until: Annotated[float | None, _option("T", "The horizon.")] = None,
-    discount: Annotated[float, _option("GAMMA", "The worth of a reward one unit of time later.")] = 1,
-    every: Annotated[float | None, _option("T", "Give each control a new value this often.")] = None,
-    period: Annotated[float | None, _option("T", "Repeat those values, as by time of day.")] = None,
-    update: Annotated[str, _option("messages|paper", "The default M-step, or equation 18.")] = "messages",
+    control: Annotated[list[str], option("NAME[=LOW:HIGH]", "A rate constant to search over. Repeatable.")],
+    reward: Annotated[str, option("EXPRESSION", "Earned per unit of time.")] = "0",
+    cost: Annotated[str, option("EXPRESSION", "Paid per unit of time. It may name the controls.")] = "0",
+    final_reward: Annotated[str, option("EXPRESSION", "Earned at the horizon.")] = "0",
+    until: Annotated[float | None, option("T", "The horizon.")] = None,
+    discount: Annotated[float, option("GAMMA", "The worth of a reward one unit of time later.")] = 1,
+    every: Annotated[float | None, option("T", "Give each control a new value this often.")] = None,
+    period: Annotated[float | None, option("T", "Repeat those values, as by time of day.")] = None,
+    update: Annotated[str, option("messages|paper", "The default M-step, or equation 18.")] = "messages",
     epochs: Annotated[int, typer.Option(min=1, help="Epochs of the search.")] = 20,
     runs: Annotated[int | None, typer.Option(min=8, help="Paths an epoch.  [default: 64 to 2048]")] = None,
     steps: Annotated[int, typer.Option(min=1, help="Steps of the grid on which rewards are summed.")] = 200,
-    data: Annotated[Path | None, _option("FILE", "Filter these data, and plan from their last time.")] = None,
-    observe: Annotated[list[str] | None, _option("SPEC", _OBSERVE)] = None,
+    data: Annotated[Path | None, option("FILE", "Filter these data, and plan from their last time.")] = None,
+    observe: Annotated[list[str] | None, option("SPEC", _OBSERVE)] = None,
     conditioned: Annotated[bool, typer.Option("--conditioned", help="Condition on --data instead.")] = False,
     particles: Particles = 1000,
     reset: Reset = None,

@@ -1,7 +1,7 @@
 """Options that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,3 +13,8 @@ Threads = Annotated[int | None, typer.Option(min=1, help="Threads to use.  [defa
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]
+
+
+def option(metavar: str, text: str, *names: str, **limits: Any) -> Any:
+    """An option with a placeholder for its value, and a help text."""
+    return typer.Option(*names, metavar=metavar, help=text, **limits)

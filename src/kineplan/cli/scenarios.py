@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kineplan.cli.options import Seed
+from kineplan.cli.options import Seed, option
 
 if TYPE_CHECKING:
     from kineplan.traffic.scenario import Scenario
@@ -15,10 +15,6 @@ FOLDER = Path("kineplan-scenario")
 Folder = Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Folder for the scenario.")]
 Name = Annotated[str, typer.Argument(help="A MATSim config, a folder that holds one, or a built-in name.")]
 PlansFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Use these plans, not the scenario's.")]
-
-
-def _option(metavar: str, text: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar=metavar, help=text)
 
 
 def export(
@@ -33,22 +29,22 @@ def export(
 def import_tables(
     links: Annotated[Path, typer.Argument(help="A GMNS folder, or a CSV file of links.")],
     trips: Annotated[
-        Path | None, _option("FILE", "The table of trips.  [default: the folder's demand.csv]")
+        Path | None, option("FILE", "The table of trips.  [default: the folder's demand.csv]")
     ] = None,
     nodes: Annotated[
-        Path | None, _option("FILE", "The table of nodes.  [default: the folder's node.csv]")
+        Path | None, option("FILE", "The table of nodes.  [default: the folder's node.csv]")
     ] = None,
-    length_unit: Annotated[str | None, _option("m|km|ft|mi", "The unit of link lengths.")] = None,
-    speed_unit: Annotated[str | None, _option("km/h|mph|m/s", "The unit of free speeds.")] = None,
-    coordinates: Annotated[str | None, _option("m|ft|degrees|none", "Their unit; none for a sketch.")] = None,
-    crs: Annotated[str | None, _option("EPSG:N", "The coordinate system, for maps.")] = None,
-    capacity_per: Annotated[str | None, _option("lane|link", "What a capacity is that of.")] = None,
+    length_unit: Annotated[str | None, option("m|km|ft|mi", "The unit of link lengths.")] = None,
+    speed_unit: Annotated[str | None, option("km/h|mph|m/s", "The unit of free speeds.")] = None,
+    coordinates: Annotated[str | None, option("m|ft|degrees|none", "Their unit; none for a sketch.")] = None,
+    crs: Annotated[str | None, option("EPSG:N", "The coordinate system, for maps.")] = None,
+    capacity_per: Annotated[str | None, option("lane|link", "What a capacity is that of.")] = None,
     profile: Annotated[
-        str | None, _option("FROM-TO[=WEIGHT],...", "When trips with no time leave.  [default: 07:00-09:00]")
+        str | None, option("FROM-TO[=WEIGHT],...", "When trips with no time leave.  [default: 07:00-09:00]")
     ] = None,
-    sample: Annotated[float, _option("SHARE", "Keep this share of trips, and scale capacities.")] = 1.0,
-    early_penalty: Annotated[float, _option("UTILS", "For each hour early. Driving costs 6.")] = 3.0,
-    late_penalty: Annotated[float, _option("UTILS", "For each hour late.")] = 12.0,
+    sample: Annotated[float, option("SHARE", "Keep this share of trips, and scale capacities.")] = 1.0,
+    early_penalty: Annotated[float, option("UTILS", "For each hour early. Driving costs 6.")] = 3.0,
+    late_penalty: Annotated[float, option("UTILS", "For each hour late.")] = 12.0,
     out: Folder = FOLDER,
     seed: Seed = 0,
 ) -> None:

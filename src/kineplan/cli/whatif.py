@@ -6,16 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads
+from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads, option
 from kineplan.cli.scenarios import Folder, Name, PlansFile, describe
 from kineplan.cli.traffic import Objective, deliver
 from kineplan.errors import InputError
 
 EDITED = Path("kineplan-edited")
-
-
-def _option(metavar: str, text: str, **limits: Any) -> Any:
-    return typer.Option(metavar=metavar, help=text, **limits)
 
 
 _CHANGE = "Set capacity, capacity_factor, lanes, speed_kmh, speed_mph or freespeed. Repeatable."
@@ -24,16 +20,16 @@ _EACH = " Give it once, or once for each case."
 
 def edit(
     scenario: Name = "synthtown",
-    close: Annotated[list[str] | None, _option("LINK", "Close this link to cars. Repeatable.")] = None,
-    change: Annotated[list[str] | None, _option("LINK:NAME=VALUE,...", _CHANGE)] = None,
-    changes: Annotated[Path | None, _option("FILE", "A table of links and their new values.")] = None,
+    close: Annotated[list[str] | None, option("LINK", "Close this link to cars. Repeatable.")] = None,
+    change: Annotated[list[str] | None, option("LINK:NAME=VALUE,...", _CHANGE)] = None,
+    changes: Annotated[Path | None, option("FILE", "A table of links and their new values.")] = None,
     both_ways: Annotated[bool, typer.Option("--both-ways", help="Also the opposite links.")] = False,
     move_activities: Annotated[
         bool, typer.Option("--move-activities", help="Move those that are cut off to the nearest open link.")
     ] = False,
-    demand: Annotated[float, _option("FACTOR", "Scale the number of persons.")] = 1.0,
-    incidents: Annotated[Path | None, _option("FILE", "Add capacities for a part of the day.")] = None,
-    tolls: Annotated[Path | None, _option("FILE", "Add the tolls of a road-pricing file.")] = None,
+    demand: Annotated[float, option("FACTOR", "Scale the number of persons.")] = 1.0,
+    incidents: Annotated[Path | None, option("FILE", "Add capacities for a part of the day.")] = None,
+    tolls: Annotated[Path | None, option("FILE", "Add the tolls of a road-pricing file.")] = None,
     plans: PlansFile = None,
     out: Folder = EDITED,
     seed: Seed = 0,
@@ -69,10 +65,10 @@ def diff(
         int | None, typer.Option(min=0, help="0 simulates plans as given.  [default: 20; 0 with --plans]")
     ] = None,
     objective: Annotated[list[Objective] | None, typer.Option(help="As for plan." + _EACH)] = None,
-    compliance: Annotated[list[float] | None, _option("SHARE", "As for plan." + _EACH, min=0, max=1)] = None,
-    demand: Annotated[list[float] | None, _option("FACTOR", "As for edit." + _EACH)] = None,
-    plans: Annotated[list[Path] | None, _option("FILE", "Use these plans." + _EACH)] = None,
-    jitter: Annotated[float, _option("MINUTES", "As for simulate.", min=0)] = 0,
+    compliance: Annotated[list[float] | None, option("SHARE", "As for plan." + _EACH, min=0, max=1)] = None,
+    demand: Annotated[list[float] | None, option("FACTOR", "As for edit." + _EACH)] = None,
+    plans: Annotated[list[Path] | None, option("FILE", "Use these plans." + _EACH)] = None,
+    jitter: Annotated[float, option("MINUTES", "As for simulate.", min=0)] = 0,
     geojson: Annotated[bool, typer.Option("--geojson", help="Also write diff_links.geojson.")] = False,
     out: Out = OUT,
     seed: Seed = 0,
@@ -130,14 +126,13 @@ def _cases(**options: list[Any] | None) -> dict[str, dict[str, Any]]:
     if len(set(names)) < count:
         raise InputError("Give cases that differ: two scenarios, or one and an option twice, as --demand.")
     return {
-        name: {option: values[i % len(values)] for option, values in given.items()}
-        for i, name in enumerate(names)
+        name: {key: values[i % len(values)] for key, values in given.items()} for i, name in enumerate(names)
     }
 
 
-def _labels(option: str, values: list[Any]) -> list[str]:
-    if option in ("scenario", "plans"):  # The last part of the paths that tells them apart.
+def _labels(name: str, values: list[Any]) -> list[str]:
+    if name in ("scenario", "plans"):  # The last part of the paths that tells them apart.
         paths = [Path(value).resolve().parts[::-1] for value in values]
         apart = (parts for parts in zip(*paths, strict=False) if len(set(parts)) == len(set(values)))
         return list(next(apart, map(str, values)))
-    return [str(value) if option == "objective" else f"{option} {value:g}" for value in values]
+    return [str(value) if name == "objective" else f"{name} {value:g}" for value in values]

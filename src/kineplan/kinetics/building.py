@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kineplan.errors import InputError
+from kineplan.errors import InputError, errors_at
 from kineplan.kinetics.definition import Definition, Event, Reaction, written_out
 from kineplan.kinetics.expressions import Tree, names, substitute
 from kineplan.kinetics.network import Compiler, Network
@@ -47,13 +47,11 @@ def from_definition(model: Definition) -> Structure:
     moments: dict[Tree, None] = {}
 
     def resolved(tree: Tree, place: str, timed: bool = True) -> Tree:
-        try:
+        with errors_at(place):
             tree = substitute(tree, outputs)
             if unknown := sorted(name for name in names(tree) if name not in known):
                 raise InputError(f"{unknown[0]!r} is not a species, a parameter or an output.")
             moments.update(dict.fromkeys(_moments(tree, column) if timed else ()))
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
         return tree
 
     for name, tree in outputs.items():

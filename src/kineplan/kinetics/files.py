@@ -41,6 +41,8 @@ def read_observations(
         raise InputError(f"{table.source} has no rows of observations.")
     times = table.numbers("time")
     values = np.column_stack([table.numbers(name, missing=True) for name in names])
+    if np.isnan(values).all():
+        raise InputError(f"{table.source} has times, but no value under {' or '.join(names)}.")
     repeated = np.ones(len(times), bool)
     times, order = np.unique(times, return_index=True)
     repeated[order] = False

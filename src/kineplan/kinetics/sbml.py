@@ -1,14 +1,12 @@
 """SBML levels 2 and 3, read with libSBML. What has no exact stochastic meaning is refused by name."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import libsbml
 from lxml import etree
 
-from kineplan.errors import InputError
+from kineplan.errors import InputError, errors_at
 from kineplan.kinetics.definition import Definition, Event, Reaction, written_out
 from kineplan.kinetics.expressions import Tree, evaluate, names, substitute
 from kineplan.kinetics.mathml import Formulas
@@ -20,18 +18,10 @@ def parse_sbml(text: str, source: str, scale: float | None = None) -> Definition
     """Read a document. `scale` is the number of molecules in its unit of substance."""
     if scale is not None and not 0 < scale < math.inf:
         raise InputError(f"scale must be positive, not {scale}.")
-    with _at(source):
+    with errors_at(source):
         document = _document(text)
         _refuse_unsupported(document)
         return _Reader(document.getModel(), source, scale).definition()
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def _document(text: str) -> Any:
@@ -82,7 +72,7 @@ class _Reader:
         self.species = {item.getId(): item for item in model.getListOfSpecies()}
         self.rules = {}
         for rule in model.getListOfRules():
-            with _at(f"the rule for {rule.getVariable()}"):
+            with errors_at(f"the rule for {rule.getVariable()}"):
                 self.rules[rule.getVariable()] = self.formulas.tree(rule.getMath())
         self.values: dict[str, Tree] = {}  # What each symbol stands for at time 0, in the file's units.
         for item in model.getListOfCompartments():
@@ -114,12 +104,12 @@ class _Reader:
             outputs={name: self._counted(name, tree) for name, tree in self.rules.items()},
         )
         for reaction in self.model.getListOfReactions():
-            with _at(f"reaction {reaction.getId()}"):
+            with errors_at(f"reaction {reaction.getId()}"):
                 result.reactions.append(self._reaction(reaction, result.parameters))
         if not result.reactions:
             raise InputError("the model has no reaction.")
         for event in self.model.getListOfEvents():
-            with _at(f"event {event.getId()}"):
+            with errors_at(f"event {event.getId()}"):
                 result.events.append(self._event(event))
         self._refuse_order_dependence(result)
         return result
@@ -133,7 +123,7 @@ class _Reader:
             set_at_all = concentration or item.isSetInitialAmount()
             formulas[name] = ("/", count, self.units[name]) if set_at_all else math.nan
         for item in self.model.getListOfInitialAssignments():
-            with _at(f"the initial assignment to {item.getSymbol()}"):
+            with errors_at(f"the initial assignment to {item.getSymbol()}"):
                 if item.getSymbol() not in formulas:
                     raise InputError("only a species, a parameter or a compartment can have one.")
                 formulas[item.getSymbol()] = self.formulas.tree(item.getMath())

@@ -115,20 +115,6 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start fetching an element of a 1-D array into the cache, without waiting for it."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        place = builder.bitcast(_address(context, builder, signature.args, values), pointer)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [place, word(0), word(3), word(1)])
-
-    return types.none(array, index), emit
-
-
-@intrinsic
 def where(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         choices = _operands(context, builder, signature.args[1:], values[1:], signature.return_type)

@@ -1,10 +1,10 @@
 """The short texts with which the command line sets values, observations and controls."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 
-from kineplan.errors import InputError
+from kineplan.errors import InputError, errors_at
 from kineplan.kinetics import text
 from kineplan.kinetics.controls import Control
 from kineplan.kinetics.model import Model, require
@@ -13,12 +13,8 @@ from kineplan.kinetics.observations import Binomial, Gaussian, Observation, Pois
 _NOISES = {"binomial": Binomial, "poisson": Poisson, "gaussian": Gaussian}
 
 
-@contextmanager
-def _reading(option: str, spec: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{option} {spec[:80]!r}: {error}") from None
+def _reading(option: str, spec: str) -> AbstractContextManager[None]:
+    return errors_at(f"{option} {spec[:80]!r}")
 
 
 def with_settings(model: Model, settings: Iterable[str]) -> Model:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from kineplan.compiled import inline, lean_kernel, part
+from kineplan.compiled import inline, lean_kernel, part, prefetch
 from kineplan.kinetics import hazards, simd
 from kineplan.kinetics.hazards import (
     LOGGED,
@@ -214,18 +214,18 @@ def _pick_candidates(work: Work, total: float) -> tuple[uint64, uint64]:
 def _fetch_ahead(net: Network, work: Work, rates: np.ndarray, candidates: np.ndarray) -> None:
     """Follow each link of the tables for all candidates at once, so that their cache misses overlap."""
     for v in candidates:
-        simd.prefetch(net.change_start, v)
-        simd.prefetch(work.laws, v)
-        simd.prefetch(work.slack, v)
-        simd.prefetch(rates, v)
-        simd.prefetch(net.laws[v], 0)
+        prefetch(net.change_start, v)
+        prefetch(work.laws, v)
+        prefetch(work.slack, v)
+        prefetch(rates, v)
+        prefetch(net.laws[v], 0)
     for v in candidates:
-        simd.prefetch(net.change_species, net.change_start[v])
-        simd.prefetch(net.change_amount, net.change_start[v])
+        prefetch(net.change_species, net.change_start[v])
+        prefetch(net.change_amount, net.change_start[v])
     for v in candidates:
         for i in range(net.change_start[v], net.change_start[v + uint64(1)]):
-            simd.prefetch(work.memory, net.change_species[i])
-            simd.prefetch(net.readers, net.reader_start[net.change_species[i]])
+            prefetch(work.memory, net.change_species[i])
+            prefetch(net.readers, net.reader_start[net.change_species[i]])
 
 
 @inline

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from kineplan.errors import InputError
+from kineplan.errors import InputError, errors_at
 from kineplan.kinetics.definition import Definition, Event, PoissonStart, Reaction
 from kineplan.kinetics.expressions import NAME, evaluate, names, parse
 from kineplan.kinetics.schedule import Schedule
@@ -23,10 +23,8 @@ def parse_model(
     model = Definition()
     for number, line in enumerate(lines, 1):
         place = f"{source}, line {number}" if source else f"Line {number}"
-        try:
+        with errors_at(place):
             _statement(model, line.partition("#")[0].strip().removesuffix(";").replace("→", "->"), place)
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
     if not model.reactions:
         raise InputError(f"{source or 'The model'} has no reaction. Write one as 'S + I -> 2 I @ 0.001'.")
     model.initial |= {name: start(value) for name, value in initial.items()}

@@ -9,12 +9,12 @@ ends up assigned there (Wiegerinck, van den Broek and Kappen, 2006).
     episodes = simulate(problem, episodes=1000)
 """
 
+from kineplan.errors import TooLargeError
 from kineplan.swarm.agents import Agent
 from kineplan.swarm.controller import Controller, Decision
 from kineplan.swarm.costs import Capacity, Factor, HeadCount, Need, Preference, Relation, Spread
 from kineplan.swarm.episodes import simulate
 from kineplan.swarm.files import load_problem
-from kineplan.swarm.inference import TooLargeError
 from kineplan.swarm.obstacles import Ball, Box
 from kineplan.swarm.problem import Problem
 from kineplan.swarm.results import Episodes

@@ -7,6 +7,7 @@ The control problem is linear in Z = exp(−J/λ) only if ν = λR⁻¹: control
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from kineplan.swarm.obstacles import Flags, Obstacle, Terrain
 
 Field = Callable[[Floats, float], ArrayLike]
 MAX_OBSTACLES = 1_000
+_POWERS = np.arange(32)
 
 
 class Transition(NamedTuple):
@@ -145,16 +147,11 @@ class Agent:
         """The exact effect of A and the noise over `duration`."""
         if not self._pull:
             return Transition(self._identity, duration * self._identity, duration * self.diffusion)
-        from scipy.linalg import expm
-
         # One block exponential (Van Loan's) over a short time, then doubling, lest exp(−Aτ) overflow.
         doublings = max(0, math.frexp(self._pull * duration)[1])
-        k, a, scale = self.state_size, self.drift_matrix, np.abs(self.diffusion).max() or 1.0
-        block = np.zeros((3 * k, 3 * k))
-        block[:k, :k], block[:k, k : 2 * k], block[:k, 2 * k :] = a, self.diffusion / scale, self._identity
-        block[k : 2 * k, k : 2 * k] = -a.T
-        top = expm(block * math.ldexp(duration, -doublings))[:k]
-        flow, response, covariance = top[:, :k], top[:, 2 * k :], scale * top[:, k : 2 * k] @ top[:, :k].T
+        k, short = self.state_size, math.ldexp(self._pull * duration, -doublings)
+        top = self._series @ short**_POWERS
+        flow, response, covariance = top[:, :k], top[:, 2 * k :], top[:, k : 2 * k] @ top[:, :k].T
         for _ in range(doublings):
             flow, response, covariance = (
                 flow @ flow,
@@ -166,6 +163,20 @@ class Agent:
                     f"drift_matrix makes the state grow more than 1e30-fold in time {duration:g}."
                 )
         return Transition(flow, response, covariance)
+
+    @cached_property
+    def _series(self) -> Floats:
+        """The top rows of the block exponential's Taylor terms in ‖A‖τ, which is at most 1.
+
+        SciPy's `expm` would wake the BLAS threads, which on a busy machine costs a thousand times the work.
+        """
+        k, a = self.state_size, self.drift_matrix
+        block = np.zeros((3 * k, 3 * k))
+        block[:k], block[k : 2 * k, k : 2 * k] = np.hstack([a, self.diffusion, self._identity]), -a.T
+        terms = [np.eye(k, 3 * k)]
+        for power in _POWERS[1:]:
+            terms.append(terms[-1] @ block / (self._pull * power))
+        return np.stack(terms, axis=-1)
 
 
 def square_root(covariance: Floats) -> Floats:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kineplan.errors import InputError
+from kineplan.errors import InputError, errors_at
 from kineplan.swarm.checks import MAX_STORED, Floats, number, numbers, shaped, whole
 
 
@@ -125,10 +125,8 @@ class FactorGraph:
                 raise InputError(f"costs must hold terms such as Spread or Relation, not {term!r:.60}.")
             kind = type(term).__name__
             seen[kind] = seen.get(kind, 0) + 1
-            try:
+            with errors_at(f"{kind} no. {seen[kind]}"):
                 term.add_to(self)
-            except InputError as error:
-                raise InputError(f"{kind} no. {seen[kind]}: {error}") from None
         self._fold_uniform_relations()
         self._refuse_impossible()
 

@@ -2,13 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
-from kineplan.errors import InputError
+from kineplan.errors import InputError, errors_at
 from kineplan.outputs import StrPath
 from kineplan.swarm import checks
 from kineplan.swarm.agents import Agent
@@ -44,7 +43,7 @@ def load_problem(source: StrPath, *, steps: int | None = None) -> Problem:
     content = match_keys(read_toml(path), known, str(path))
     if steps is not None:
         content["steps"] = steps
-    with _at(str(path)):
+    with errors_at(str(path)):
         return _problem({"name": path.stem, **content})
 
 
@@ -60,7 +59,7 @@ def _problem(content: dict[str, Any]) -> Problem:
     kinds: dict[str, Agent] = {}
     for place, table in _tables(content, "agents"):
         given = match_keys(table, _AGENT_KEYS, place)
-        with _at(place):
+        with errors_at(place):
             starts += _starts(given)
             check_size(len(starts), len(targets))
             if (kind := repr(sorted(given.items()))) not in kinds:  # Agents that are alike are solved once.
@@ -107,7 +106,7 @@ def _build(kind: Callable[..., Any], tables: Iterator[tuple[str, dict[str, Any]]
     parameters = inspect.signature(kind).parameters
     for place, table in tables:
         given = match_keys(table, parameters, place)
-        with _at(place):
+        with errors_at(place):
             for name, parameter in parameters.items():
                 if parameter.default is parameter.empty and name not in given:
                     raise InputError(f"{name} is missing.")
@@ -122,11 +121,3 @@ def _tables(content: dict[str, Any], key: str) -> Iterator[tuple[str, dict[str, 
         if not isinstance(table, dict):
             raise InputError(f"{key} must be a table: write [[{key}]] on a line, and its keys below.")
         yield f"[[{key}]] no. {number}", table
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

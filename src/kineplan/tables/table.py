@@ -1,7 +1,7 @@
 """A table's columns as text, numbers, times or flags, with the line of each fault."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from math import inf, nan
@@ -76,6 +76,14 @@ class Table:
         values = np.array([unescape(cell) for cell in distinct], dtype=object)[codes]
         if not missing:
             self.reject(values == "", name, "is empty. Fill it in, or remove the row.")
+        return values
+
+    def ids(self, name: Name, known: Container[str] = (), *, missing: bool = False) -> NDArray[np.object_]:
+        """A column of ids. "7.0", as pandas saves a 7 in a column with gaps, is "7" unless it is `known`."""
+        values = self.text(name, missing=missing)
+        for row in [row for row, value in enumerate(values.tolist()) if value.endswith(".0")]:
+            if values[row] not in known and values[row][:-2].removeprefix("-").isdecimal():
+                values[row] = values[row][:-2]
         return values
 
     def numbers(

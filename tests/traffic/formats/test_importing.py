@@ -75,6 +75,26 @@ def test_profile_and_sample():
     assert "Trips in: 4,000. Trips out: 400" in scenario.notes[0]
 
 
+def test_ids_that_pandas_saved_as_floats_are_the_same_ids(tmp_path):
+    nodes = NODES.assign(id=[1, 2, 3], zone_id=[3, None, 1])  # The gap makes the zones 3.0 and 1.0.
+    nodes.to_csv(tmp_path / "nodes.csv", index=False)
+    links = LINKS.assign(**{"from": [1.0, 2.0], "to": [2, 3]})
+    for source in (nodes, tmp_path / "nodes.csv"):
+        scenario = import_scenario(links, pd.DataFrame({"o_zone_id": [3], "d_zone_id": [1]}), source)
+        assert scenario.network.link_ids[scenario.plans.route_links].tolist() == [
+            "at_1",
+            "1_2",
+            "2_3",
+            "at_3",
+        ]
+
+
+def test_a_row_of_totals_is_no_node():
+    nodes = pd.concat([NODES, pd.DataFrame({"id": ["Total"], "x": 3000, "y": 0})])
+    with pytest.raises(InputError, match="row of totals"):
+        import_scenario(LINKS, trips(), nodes)
+
+
 def test_zones_use_centroids_or_else_all_their_nodes():
     table = pd.DataFrame({"o_zone_id": ["west"], "d_zone_id": "c", "volume": 50})
     nodes = NODES.assign(zone_id=["west", "west", ""])

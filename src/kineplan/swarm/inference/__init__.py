@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from kineplan.errors import InputError
+from kineplan.errors import InputError, TooLargeError
 from kineplan.swarm.costs import FactorGraph
-from kineplan.swarm.inference.base import Marginals, Method, TooLargeError
+from kineplan.swarm.inference.base import Marginals, Method
 from kineplan.swarm.inference.belief import BeliefPropagation
 from kineplan.swarm.inference.counts import HeadCounts
 from kineplan.swarm.inference.junction import JunctionTree
 from kineplan.swarm.inference.meanfield import MeanField
 
-__all__ = ["METHODS", "Marginals", "Method", "TooLargeError", "compile_inference"]
+__all__ = ["METHODS", "Marginals", "Method", "compile_inference"]
 
 
 def compile_inference(graph: FactorGraph, temperature: float, method: str = "auto") -> Method:

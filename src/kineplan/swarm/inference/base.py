@@ -7,14 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kineplan.compiled import inline
-from kineplan.errors import InputError
+from kineplan.errors import TooLargeError
 from kineplan.swarm.checks import Floats
 
 MAX_EXACT_SIZE = 2**23  # table entries that an exact method may visit for one state of the team
-
-
-class TooLargeError(InputError):
-    """The problem is too large for the exact method that was asked for."""
 
 
 class Marginals(NamedTuple):

@@ -43,7 +43,7 @@ def project(
     if units.coordinates == "degrees" or (
         units.coordinates is None and (in_degrees(network) or epsg(crs) == 4326)
     ):
-        zone = utm_code(np.median(network.node_x), np.median(network.node_y))
+        zone = utm_code(float(np.median(network.node_x)), float(np.median(network.node_y)))
         choices = {"degrees": Projection(f"EPSG:{zone}", zone=zone)}
     elif units.coordinates:
         choices = {units.coordinates: choices[units.coordinates]}

@@ -41,7 +41,7 @@ def read_incidents(source: "StrPath | pd.DataFrame", network: Network) -> LinkWi
         return read_strictly(change_windows, Path(source), network)
     problems = Problems()
     table = read_table(source, [_LINK, _START, _END, _FACTOR], report=problems.fault, label="incidents")
-    ids = table.text(_LINK)
+    ids = table.ids(_LINK, network.link_index)
     link = np.array([network.link_index.get(each, -1) for each in spaceless(ids)], dtype=np.int32)
     table.reject((link < 0) & (ids != ""), _LINK, "is not in the network. Correct or remove it.")
     start, end = table.times(_START), np.nan_to_num(table.times(_END, missing=True), nan=inf)

@@ -40,13 +40,15 @@ def read_roads(links: Table, nodes: Table | None, units: Units, problems: Proble
     """The network that the tables describe. A link that is not `directed` gains a twin, "<id>_r"."""
     if len(links) == 0:
         raise InputError(f"{links.source}: the table has no rows. Check the file.")
-    starts, stops = links.text(FROM), links.text(TO)
+    starts, stops = links.ids(FROM), links.ids(TO)
     ids = _link_ids(links, starts, stops, problems)
+    x: Floats
+    y: Floats
     if nodes is None:
         node_ids = np.array(list(dict.fromkeys([*starts, *stops])), dtype=object)
         x = y = np.zeros(len(node_ids))
     else:
-        node_ids, x, y = nodes.text(NODE_ID), nodes.numbers(X), nodes.numbers(Y)
+        node_ids, x, y = nodes.ids(NODE_ID), nodes.numbers(X), nodes.numbers(Y)
 
     def link(i: int) -> str:
         return f"{links.place(i)}: link {ids[i]!r}"
@@ -54,6 +56,8 @@ def read_roads(links: Table, nodes: Table | None, units: Units, problems: Proble
     index = number_ids(node_ids, lambda i: f"{(nodes or links).place(i)}: node {node_ids[i]!r}", problems)
     start, stop = (look_up(each, index, "node", link, problems) for each in (starts, stops))
     if len(unused := np.setdiff1d(np.arange(len(node_ids)), [start, stop])):
+        if nodes and loose(node_ids[unused[-1]]) in ("total", "totals", "grandtotal", "sum"):
+            problems.fault(f"{nodes.place(int(unused[-1]))}: this is a row of totals, not a node. Remove it.")
         problems.notes.append(f"{len(unused):,} nodes are on no link. The first is {node_ids[unused[0]]!r}.")
     modes = _modes(links)
     car = np.array(["car" in each.split(",") for each in modes])
@@ -108,7 +112,7 @@ def read_roads(links: Table, nodes: Table | None, units: Units, problems: Proble
 def _link_ids(links: Table, starts: Objects, stops: Objects, problems: Problems) -> Objects:
     if not links.find(_LINK_ID):
         return np.array(own_ids(spaceless(starts + "_" + stops)), dtype=object)
-    ids = spaceless(given := links.text(_LINK_ID))
+    ids = spaceless(given := links.ids(_LINK_ID))
     if (changed := ids != given).any():
         example = f"{given[changed][0]!r} is now {ids[changed][0]!r}"
         problems.notes.append(f"{changed.sum():,} link ids had spaces, which break routes: {example}.")

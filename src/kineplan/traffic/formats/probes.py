@@ -12,6 +12,7 @@ from kineplan.outputs import StrPath
 from kineplan.progress import progress_bar
 from kineplan.tables import read_table
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.network import spaceless
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.windows import time_of
 from kineplan.traffic.scenario import Floats, Network
@@ -47,7 +48,7 @@ def read_probes(
         return _sample_events(Path(source), network, share or 0.1, seed)
     problems = Problems()
     table = read_table(source, ["time", _LINK, _COUNT], report=problems.fault, label="probes")
-    time, ids = table.times("time"), table.text(_LINK)
+    time, ids = table.times("time"), spaceless(table.ids(_LINK, network.link_index))
     table.reject(
         time > LATEST, "time", f"is after the limit of {LATEST // 3600} hours. Count from the day's midnight."
     )

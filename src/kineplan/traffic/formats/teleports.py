@@ -66,7 +66,7 @@ def teleport(
         on_network = mode in routing.names("networkModes")
         rule = Teleport(factor=1.0) if on_network else _teleport(routing, mode)
         dx, dy = x[legs + 1] - x[legs], y[legs + 1] - y[legs]
-        distance = np.sqrt(dx * dx + dy * dy) * (rule or Teleport()).detour
+        distance: np.ndarray = np.sqrt(dx * dx + dy * dy) * (rule or Teleport()).detour
         if rule is None:
             seconds = time[legs]
         elif isnan(rule.speed):

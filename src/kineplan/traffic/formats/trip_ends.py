@@ -43,13 +43,13 @@ def trip_ends(
     at_node = np.zeros(ends.shape, dtype=np.bool_)
     for side, columns in enumerate(COLUMNS):
         if trips.find(columns["link"]):
-            ids = spaceless(trips.text(columns["link"]))
+            ids = spaceless(trips.ids(columns["link"]))
             ends[side] = _found(trips, columns["link"], ids, network.link_index, "link")[row]
         elif trips.find(columns["zone"]):
             ends[side], at_node[side] = _in_zones(trips, columns["zone"], row, side, network, nodes), True
         elif trips.find(columns["node"]):
             index = {node: number for number, node in enumerate(network.node_ids)}
-            ends[side] = _found(trips, columns["node"], trips.text(columns["node"]), index, "node")[row]
+            ends[side] = _found(trips, columns["node"], trips.ids(columns["node"]), index, "node")[row]
             at_node[side] = True
         elif roads.projection is None:
             raise InputError(
@@ -58,7 +58,8 @@ def trip_ends(
         else:
             x, y = trips.numbers(columns["x"]), trips.numbers(columns["y"])
             problems.stop_if_any()
-            ends[side] = snap(_connected(network), *roads.projection.apply(x, y), trips.source, problems)[row]
+            places = roads.projection.apply(x, y)
+            ends[side] = snap(connected_core(network), *places, trips.source, problems)[row]
     at_node &= ends >= 0
     loops, which = np.unique(ends[at_node], return_inverse=True)
     ends[at_node] = len(network.link_ids) + which
@@ -85,7 +86,7 @@ def _in_zones(
 ) -> Indices:
     """A zone's trips use its centroids, or else the node that has its id, or else all of its nodes."""
     zones, kinds = (
-        nodes.text(name, missing=True) if nodes and nodes.find(name) else [""] * len(network.node_ids)
+        nodes.ids(name, missing=True) if nodes and nodes.find(name) else [""] * len(network.node_ids)
         for name in (("zone_id", "zone", "taz"), "node_type")
     )
     on_road = np.isin(np.arange(len(zones)), network.from_node[network.car])
@@ -97,16 +98,15 @@ def _in_zones(
                 best[key] = (claim, [node])
             elif key and claim == best[key][0]:
                 best[key][1].append(node)
-    zone = _found(trips, column, trips.text(column), dict(zip(best, range(len(best)), strict=True)), "zone")[
-        row
-    ]
+    index = {zone: number for number, zone in enumerate(best)}
+    zone = _found(trips, column, trips.ids(column), index, "zone")[row]
     sizes = np.array([len(members) for _, members in best.values()])
     members = np.concatenate([members for _, members in best.values()])
     pick = np.cumsum(sizes)[zone] - 1 - np.random.default_rng(seed).integers(sizes[zone])
     return np.where(zone < 0, -1, members[pick]).astype(np.int32)
 
 
-def _connected(network: Network) -> Network:
+def connected_core(network: Network) -> Network:
     """The network with just the car links of its largest part in which every node reaches every other."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components

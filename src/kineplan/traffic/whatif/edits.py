@@ -123,9 +123,9 @@ def _moved(people: Population, link: Indices) -> Population:
 def _reachable(network: Network, link: Indices, legs: Offsets) -> Indices:
     """Each activity's link or, where that is why some of `legs` have no route, the nearest that all reach."""
     from kineplan.traffic.formats.places import nearest_links
-    from kineplan.traffic.formats.trip_ends import _connected
+    from kineplan.traffic.formats.trip_ends import connected_core
 
-    core = _connected(network)
+    core = connected_core(network)
     doubtful = legs[~(core.car[link[legs]] & core.car[link[legs + 1]])]
     ends = np.array([link[doubtful], link[doubtful + 1]])
     lost = np.isinf(fastest_routes(network, *ends).seconds) | ~network.car[ends].all(axis=0)

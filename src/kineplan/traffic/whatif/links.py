@@ -31,7 +31,7 @@ def changed_network(
     network: Network, close: Iterable[str], change: Changes, both_ways: bool
 ) -> tuple[Network, list[str]]:
     """The network after the changes, and a note on each kind of change."""
-    asked = list(change.items()) if isinstance(change, Mapping) else _read_changes(change)
+    asked = list(change.items()) if isinstance(change, Mapping) else _read_changes(change, network)
     by_link: dict[int, Values] = {}
     for name, values in [*asked, *((name, {"capacity": 0}) for name in close)]:
         link = find_link(network, name)
@@ -91,7 +91,7 @@ def _check(link: str, values: Values) -> None:
             raise InputError(f"Link {link!r} has both {' and '.join(sorted(given))}. Give one.")
 
 
-def _read_changes(source: "StrPath | pd.DataFrame") -> list[tuple[str, Values]]:
+def _read_changes(source: "StrPath | pd.DataFrame", network: Network) -> list[tuple[str, Values]]:
     from kineplan.tables import read_table
 
     table = read_table(source, [_LINK], label="changes")
@@ -106,7 +106,7 @@ def _read_changes(source: "StrPath | pd.DataFrame") -> list[tuple[str, Values]]:
         raise InputError(f"{table.source}: cannot change {listed(sorted(others))}. {fix}")
     rows = [
         (link, {name: float(column[row]) for name, column in columns.items() if not np.isnan(column[row])})
-        for row, link in enumerate(table.text(_LINK))
+        for row, link in enumerate(table.ids(_LINK, network.link_index))
     ]
     if not any(values for _, values in rows):
         raise InputError(f"{table.source}: no row has a new value. Give any of {', '.join(_LIMITS)}.")
