@@ -223,7 +223,7 @@ def test_links_and_teleports_are_those_of_matsim(shared, referee, tmp_path):
     config = shared / "data/matsim/melun/config_simple.xml"
     referee(config)
     ours = read_scenario(config).population
-    theirs = read_scenario(config, plans=tmp_path / "referee/matsim/output_plans.xml.gz").population
+    theirs = read_scenario(config, plans=tmp_path / "referee0/matsim/output_plans.xml.gz").population
     mine, its = (np.argsort(each.ids[each.person], kind="stable") for each in (ours, theirs))
     np.testing.assert_array_equal(ours.link[mine], theirs.link[its])
     np.testing.assert_allclose(ours.leg_metres[mine], theirs.leg_metres[its])
