@@ -7,7 +7,7 @@ import pytest
 
 from kineplan import InputError, report, traffic
 from kineplan.traffic import Controller, LinkWindows, Simulation
-from kineplan.traffic.steering.replanning import Replanner
+from kineplan.traffic.steering.replanning import Replanner, Situation
 from kineplan.traffic.steering.world import TrueDay, changed_legs
 from kineplan.traffic.tracking.probes import choose_probes
 
@@ -151,3 +151,17 @@ def test_the_command(cli, tmp_path):
     assert {"report.html", "output_plans.xml.gz", "output_trips.csv.gz"} < {
         f.name for f in tmp_path.iterdir()
     }
+
+
+def test_a_receding_end_does_not_put_departures_off_for_ever(town):
+    """The only road out is always believed shut for ten minutes more."""
+    advisor = Replanner(town, np.arange(2000) % 10 == 0, jitter=5, seed=0)
+    for now in np.arange(6 * HOUR, 10 * HOUR, 300):
+        shut = LinkWindows(np.zeros(1, np.int32), np.array([now - 60]), np.array([now + 600]), np.zeros(1))
+        advisor.advise(now, Situation(shut))
+    assert 0 < np.nanmax(advisor.plans.end_time - town.plans.end_time) <= 600
+
+
+def test_a_road_that_never_reopens(town):
+    result = traffic.steer(town, closure(town, range(10, 19), 0.0)._replace(end=np.array([np.inf])))
+    assert result.closed_loop.unfinished_trips < result.open_loop.unfinished_trips / 2

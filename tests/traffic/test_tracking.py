@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -78,11 +79,11 @@ def test_an_incident_is_found_and_its_queue_measured(town, day, blind_error):
     assert found.start[0] == pytest.approx(7 * HOUR, abs=1500)
     assert found.end[0] == pytest.approx(8.5 * HOUR, abs=900)
     assert error(estimates, day) < 0.7 * blind_error
-    row = estimates[140].table.loc[LINK]
-    queue = Twins([day]).census(row["time"]).vehicles[LINK]
-    assert row["vehicles_low"] <= queue <= row["vehicles_high"] < 2.5 * queue
-    assert row["capacity_loss_low"] <= 0.8 <= row["capacity_loss_high"]
-    assert row["delay_min_low"] <= 60 * (queue - 6) / (0.2 * 410) <= row["delay_min_high"]
+    rows = pd.concat([each.table.loc[[LINK]] for each in estimates[110:150]])  # From 07:50 to 08:30.
+    queue = np.array([Twins([day]).census(time).queued[LINK] for time in rows["time"]])
+    assert rows["vehicles"].mean() == pytest.approx(queue.mean() + 6, rel=0.35)  # Six more are driving.
+    assert rows["capacity_loss"].mean() == pytest.approx(0.8, abs=0.12)
+    assert rows["delay_min_low"].mean() < 60 * queue.mean() / (0.2 * 410) < rows["delay_min_high"].mean()
 
 
 @pytest.mark.parametrize("feed", ["one link", "every five minutes", "a silent hour", "fresh samples"])

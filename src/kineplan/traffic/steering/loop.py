@@ -19,7 +19,7 @@ from kineplan.traffic.steering.controller import CONVICTION, Controller
 from kineplan.traffic.steering.replanning import Replanner
 from kineplan.traffic.steering.result import SteerResult
 from kineplan.traffic.steering.world import TrueDay
-from kineplan.traffic.tracking.probes import LATEST, MINUTE, choose_probes, minutes_between
+from kineplan.traffic.tracking.probes import MINUTE, choose_probes, minutes_between
 from kineplan.traffic.tracking.tracker import with_incidents
 from kineplan.traffic.tracking.twins import Twins
 
@@ -63,9 +63,7 @@ def steer(
     follows = np.random.default_rng([seed, 0]).permutation(persons) < compliance * persons
     open_loop = Simulation(with_incidents(scenario, incidents), jitter=jitter, seed=seed).finish()
     first, last = Twins([open_loop]).span
-    times = minutes_between(
-        first, min(last + AFTERMATH, scenario.settings.end_time, LATEST - MINUTE)
-    ).tolist()
+    times = minutes_between(first, min(last + AFTERMATH, scenario.settings.end_time)).tolist()
     # A seed of its own, so that its twin shares no random draw with the true day.
     controller = Controller(scenario, probe_share, follows=follows, jitter=jitter, seed=seed + 2**40)
     oracle, noticed = Replanner(scenario, follows, jitter=jitter, seed=seed), dict[int, float]()

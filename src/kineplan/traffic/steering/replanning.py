@@ -42,62 +42,73 @@ class Replanner:
         self._terms, self._random = TERMS._replace(noise=60.0 * jitter), np.random.default_rng([seed, 5])
         self.twin = self._planned = Simulation(scenario, seed=seed).finish()
         self._freedom = freedom(self.twin, np.inf)
-        self._advised = np.zeros(len(follows), np.bool_)
-        self._last, self._threat = -np.inf, np.zeros(len(scenario.network.link_ids))
+        self._concerns, self._patience = dict[int, Indices](), np.zeros(len(follows))
+        self._reviewed, self._threat = -np.inf, np.zeros(len(scenario.network.link_ids))
 
     def advise(self, now: float, situation: Situation) -> Plans | None:
-        """New plans, which differ only after `now`; or None, if there is no cause for any."""
+        """New plans, which differ only after `now`; or None, if there is no cause or no gain."""
         incidents = situation.incidents._replace(end=np.minimum(situation.incidents.end, now + OUTLOOK))
-        threat = np.bincount(
-            incidents.link, (incidents.end - now).clip(0) * (1 - incidents.value), len(self._threat)
-        )
-        news = (abs(threat - self._threat) > NEWS * np.maximum(threat, self._threat)).any()
-        if not news and not (threat.any() and now >= self._last + REVIEW):
+        if not (due := self._due(now, incidents)).any():
             return None
-        self._last, self._threat = now, threat
         self.plans = situation.plans or self.plans
         believed = with_incidents(self.scenario, incidents)
-        day = self.twin = self._simulate(believed, now, situation.departure)
-        persons = self._concerned(day, now, incidents)
+        day = self.twin = self._simulate(believed, self.plans, now, situation.departure)
+        persons = self._concerned(day, now, incidents, due)
         if not len(persons):
             return None
         planner = Planner(replace(believed, plans=day.plans), self._from_now(day, now))
         planner.observe(day, Times(*np.nan_to_num((self._planned.arrival, self._planned.departure), nan=now)))
         drawn = planner.draw(persons, self._terms._replace(seed=int(self._random.integers(2**62))), BATCHES)
         moved = ~np.isnan(planner.world.freedom.earliest) & np.isin(self.scenario.population.person, persons)
-        self.plans = drawn._replace(
+        plans = drawn._replace(
             end_time=np.where(moved, drawn.end_time, self.plans.end_time),
             duration=np.where(moved, drawn.duration, self.plans.duration),
         )
-        self._advised[persons] = True
-        self.twin = self._simulate(believed, now, situation.departure)
-        return self.plans
+        twin = self._simulate(believed, plans, now, situation.departure)
+        if twin.score.sum() <= day.score.sum():
+            return None
+        self.plans, self.twin = plans, twin
+        return plans
 
-    def _simulate(self, believed: Scenario, now: float, departure: Floats | None) -> Day:
-        plans = self.plans
+    def _due(self, now: float, incidents: LinkWindows) -> Flags:
+        """The links whose outlook has changed much, and now and then all that have an incident."""
+        ahead = (incidents.end - now).clip(0) * abs(1 - incidents.value)
+        threat = np.bincount(incidents.link, ahead, len(self._threat))
+        due = abs(threat - self._threat) > NEWS * np.maximum(threat, self._threat)
+        if now >= self._reviewed + REVIEW or not self._threat.any():
+            self._reviewed, due = now, due | (threat > 0)
+        self._threat[due] = threat[due]
+        return due
+
+    def _simulate(self, believed: Scenario, plans: Plans, now: float, departure: Floats | None) -> Day:
         if departure is not None:
             gone, overdue = ~np.isnan(departure), plans.end_time < now
             end_time = np.where(gone, departure, np.where(overdue, now, plans.end_time))
             plans = plans._replace(end_time=end_time, duration=np.where(gone, np.nan, plans.duration))
         return Simulation(believed, plans, seed=self._seed).finish()
 
-    def _concerned(self, day: Day, now: float, incidents: LinkWindows) -> Indices:
-        """The followers who meet an incident or its queue, or have had advice, in random order."""
-        plans, people = day.plans, self.scenario.population
-        since, until = np.full((2, len(self.scenario.network.link_ids)), [[np.inf], [-np.inf]])
-        np.minimum.at(since, incidents.link, incidents.start)
-        np.maximum.at(until, incidents.link, incidents.end + OUTLOOK)
-        at = np.flatnonzero(np.isfinite(since)[plans.route_links])
-        link, leg = plans.route_links[at], np.searchsorted(plans.route_first, at, side="right") - 1
-        meets = ((day.left[at] >= since[link]) | (day.left[at] < 0)) & (day.departure[leg] < until[link])
-        concerned = self._advised.copy()
-        concerned[people.person[leg[meets]]] = True
+    def _concerned(self, day: Day, now: float, incidents: LinkWindows, links: Flags) -> Indices:
+        """The followers who meet an incident on one of `links`, or once were to, in random order."""
+        plans, person = day.plans, self.scenario.population.person
+        concerned = np.zeros(len(self._follows), np.bool_)
+        for link in np.flatnonzero(links).tolist():
+            own, at = incidents.link == link, np.flatnonzero(plans.route_links == link)
+            leg = np.searchsorted(plans.route_first, at, side="right") - 1
+            meets = (day.left[at] >= incidents.start[own].min(initial=np.inf)) | (day.left[at] < 0)
+            meets &= day.departure[leg] < (end := incidents.end[own].max(initial=-np.inf)) + OUTLOOK
+            self._concerns[link] = who = np.union1d(self._concerns.get(link, person[:0]), person[leg[meets]])
+            concerned[who], self._patience[who] = True, np.maximum(self._patience[who], end - now)
         return self._random.permutation(np.flatnonzero(concerned & self._follows)).astype(np.int32)
 
     def _from_now(self, day: Day, now: float) -> Freedom:
-        """No departure moves from or into the past, and no route changes before the car's next crossing."""
+        """No departure moves from or into the past, and no route changes before the car's next crossing.
+
+        An incident's expected end recedes as time goes on, so waiting a little longer would always look best.
+        In all, a departure is put off by no more than the longest outlook that its person has faced.
+        """
         first, bounds = day.plans.route_first, self._freedom
         earliest = np.where(day.departure < now, np.nan, np.maximum(bounds.earliest, now))
+        latest = np.fmax(earliest, np.floor(bounds.given + self._patience[self.scenario.population.person]))
         passed = np.append(0, np.cumsum((day.left >= 0) & (day.left < now)))
         driven = np.minimum(passed[first[1:]] - passed[first[:-1]], np.diff(first) - 1).clip(0)
-        return bounds._replace(earliest=earliest, driven=driven.astype(np.int32))
+        return bounds._replace(earliest=earliest, latest=latest, driven=driven.astype(np.int32))

@@ -61,7 +61,7 @@ def choose_probes(persons: int, share: float, seed: int) -> Flags:
 
 def minutes_between(first: float, last: float) -> Floats:
     """The whole minutes that cover a span."""
-    return MINUTE * np.arange(min(first, last) // MINUTE, last // MINUTE + 2)
+    return MINUTE * np.arange(first // MINUTE, min(last, LATEST - MINUTE) // MINUTE + 2)
 
 
 def sample_probes(day: Day, share: float, *, seed: int = 0) -> Probes:

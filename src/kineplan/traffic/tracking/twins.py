@@ -80,9 +80,10 @@ class Twins:
 
     @property
     def span(self) -> tuple[float, float]:
-        """When the first car departs, and when the last is off the road."""
-        driven = self._times.off_road[self._times.departure < NEVER]
-        return self._times.departure.min(initial=NEVER), driven[driven < NEVER].max(initial=0)
+        """When the first car departs, and when the last moves. Both are 0 if nobody drives."""
+        departure, left = self._times.departure, self._times.left
+        last = max(each.max(initial=0, where=each < NEVER) for each in (departure, left))
+        return float(departure.min(initial=last)), float(last)
 
     def census(self, time: float) -> Census:
         drive = self.scenario.network.drive_seconds

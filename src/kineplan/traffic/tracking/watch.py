@@ -14,8 +14,8 @@ from kineplan.traffic.tracking.link_model import MEAN_DURATION
 from kineplan.traffic.tracking.particles import UNFELT
 from kineplan.traffic.tracking.twins import Twins
 
-INCIDENTS_PER_HOUR = 1.0
-"""In the whole city, shared among the links by their volume."""
+INCIDENTS_PER_HOUR, TOWN = 1.0, 9000
+"""In the whole network, shared among the links by volume. Under so many car trips a day, in proportion."""
 MOST_HAZARD = 0.04 / MEAN_DURATION
 """With no evidence, no link is reduced with a probability of more than 4%."""
 ALERT = -5.2
@@ -31,8 +31,11 @@ class Watch:
 
     def __init__(self, twins: Twins, share: float, particles: int, random: np.random.Generator):
         links = len(twins.scenario.network.link_ids)
+        trips = (1 + np.count_nonzero(np.diff(twins.plans.route_first))) / twins.scenario.settings.flow_factor
         volume = np.bincount(twins.plans.route_links, minlength=links) + 1
-        hazard = np.minimum(INCIDENTS_PER_HOUR / 3600 * volume / volume.sum(), MOST_HAZARD)
+        hazard = np.minimum(
+            min(1, trips / TOWN) * INCIDENTS_PER_HOUR / 3600 * volume / volume.sum(), MOST_HAZARD
+        )
         self.filter = LinkFilter(twins, share, hazard, random)
         self.beliefs = self.past = no_beliefs(particles)
         self.time, self._particles = -np.inf, particles
