@@ -6,7 +6,7 @@
 All get the same links (500 m, 50 km/h, one lane, 1,800 cars an hour), departures and routes, and run on one
 thread until the last car arrives. Routes go along x and then along y, which cannot lock the grid: UXsim has
 no way out of a gridlock. Cars leave in fives, so that UXsim can also move them as platoons, its default.
-Traversals count cars in every row, so a platoon's counts five times.
+Platoons, like SUMO's longer steps, make the clock 5 s coarse. Traversals count cars in every row.
 
 kineplan is timed on all of `simulate`, scoring included, once compiled. The peers are timed on their main
 loops, with logs and rerouting off. SUMO has one segment to a link, and its time for reading is subtracted.
@@ -89,7 +89,7 @@ def sumo_tool(folder, name, options):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def run_sumo(network, trips):
+def run_sumo(network, trips, step):
     files = {
         "nodes": (
             f'<node id="{node}" x="{x}" y="{y}" type="priority"/>'
@@ -110,14 +110,15 @@ def run_sumo(network, trips):
     }
     headway = 3600 / CAPACITY - CELL / SPEED
     run = (
-        "-n net.xml -r routes.xml --mesosim --meso-edgelength 500 --no-step-log --route-steps 0 "
-        f"--time-to-teleport -1 --meso-tauff {headway} --meso-taufj {headway}"
+        "-n net.xml -r routes.xml --mesosim --meso-edgelength 500 --no-step-log "
+        f"--step-length {step} --time-to-teleport -1 --meso-tauff {headway} --meso-taufj {headway}"
     )
     with tempfile.TemporaryDirectory() as folder:
         for name, lines in files.items():
             Path(folder, f"{name}.xml").write_text("\n".join([f"<{name}>", *lines, f"</{name}>"]))
         sumo_tool(folder, "netconvert", "-n nodes.xml -e edges.xml -o net.xml --no-internal-links")
-        seconds = sumo_tool(folder, "sumo", run) - sumo_tool(folder, "sumo", run + " --end 1")
+        reading = sumo_tool(folder, "sumo", f"{run} --route-steps 0 --end {step}")
+        seconds = sumo_tool(folder, "sumo", run) - reading
         sumo_tool(folder, "sumo", run + " --duration-log.statistics --statistic-output figures.xml")
         figures = ElementTree.parse(Path(folder, "figures.xml")).find("vehicleTripStatistics").attrib
     return seconds, int(figures["count"]), (float(figures["duration"]) + float(figures["departDelay"])) / 60
@@ -177,7 +178,8 @@ def main():
     ours = None
     for name, run, *more in [
         ("kineplan", run_kineplan),
-        (f"SUMO {version('eclipse-sumo')}, mesoscopic", run_sumo),
+        (f"SUMO {version('eclipse-sumo')}, mesoscopic, steps of 1 s", run_sumo, 1),
+        (f"SUMO {version('eclipse-sumo')}, mesoscopic, steps of 5 s", run_sumo, 5),
         (f"UXsim {version('uxsim')}, C++, platoons of {PLATOON}", run_uxsim, PLATOON),
         (f"UXsim {version('uxsim')}, C++, single cars", run_uxsim, 1),
     ]:

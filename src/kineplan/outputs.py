@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -100,27 +99,14 @@ def write_table(table: "pd.DataFrame | Iterable[pd.DataFrame]", path: Path, *, s
             arrays = [column.array for _, column in block.items()]
             step = max(256, _BLOCK_CELLS // max(len(arrays), 1))
             for start in range(0, len(block), step):
-                file.write(
-                    _lines(_columns([each[start : start + step] for each in arrays], separator), separator)
-                )
+                columns = [_cells(each[start : start + step], separator) for each in arrays]
+                file.write(_lines(columns, separator))
 
 
 def _lines(columns: list[list[str]], separator: str) -> bytes:
     if len(columns) == 1:  # Readers skip a blank line.
         columns = [[cell or '""' for cell in columns[0]]]
     return ("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n").encode()
-
-
-def _columns(arrays: list[Any], separator: str) -> list[list[str]]:
-    """Each array's cells. Floats, which are the slowest to spell, go together: columns often share values."""
-    import numpy as np
-
-    floats = {place: np.asarray(array) for place, array in enumerate(arrays) if array.dtype.name == "float64"}
-    spelled = iter(_cells(np.concatenate([np.empty(0), *floats.values()]), separator))
-    return [
-        list(islice(spelled, len(array))) if place in floats else _cells(array, separator)
-        for place, array in enumerate(arrays)
-    ]
 
 
 def _cells(column: Any, separator: str) -> list[str]:
