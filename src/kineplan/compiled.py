@@ -11,15 +11,14 @@ from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., object])
 
-# Casts for kernels, where they make plain machine numbers. An unsigned index needs no test for wrapping round.
+# Casts for kernels, where they make plain machine numbers. An unsigned index saves the test for a sign.
 int64 = cast(Callable[[Any], int], np.int64)
 uint64 = cast(Callable[[Any], int], np.uint64)
 float32 = cast(Callable[[Any], float], np.float32)
 
 
 def _compiler(**options: Any) -> Callable[[Any], Any]:
-    jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    return cast(Callable[[Any], Any], jit)
+    return cast(Any, numba.njit)(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
 
 
 def kernel(function: F) -> F:

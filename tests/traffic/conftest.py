@@ -32,7 +32,7 @@ def referee(shared, tmp_path):
 
 @pytest.fixture(scope="session")
 def street():
-    """Make a street of links in a row, driven at 10 m/s from the first to the last by cars that leave then."""
+    """Make a row of links, driven from the first to the last at 10 m/s by cars that leave at given times."""
 
     def make(departures, capacity, length=100.0, **settings):
         links = len(capacity)

@@ -35,7 +35,7 @@ class Graph(NamedTuple):
 @once_each
 def road_graph(network: Network) -> Graph:
     """The graph whose arcs take the simulator's whole seconds."""
-    return with_seconds(_exact_graph(network), network.drive_seconds + 1.0)
+    return with_seconds(_exact_graph(network), network.free_seconds)
 
 
 def with_seconds(graph: Graph, seconds: Floats) -> Graph:

@@ -176,17 +176,17 @@ def offsets(lengths: np.ndarray) -> Offsets:
 
 
 @lean_kernel
-def _gather(starts: Offsets, source: Indices, first: Offsets, links: Indices) -> None:
+def copy_routes(source: Indices, starts: Offsets, lengths: Offsets, target: Indices, places: Offsets) -> None:
     for route in range(len(starts)):
-        for step in range(first[route + 1] - first[route]):
-            links[first[route] + step] = source[starts[route] + step]
+        for step in range(lengths[route]):
+            target[places[route] + step] = source[starts[route] + step]
 
 
 def gather_routes(source: Indices, starts: Offsets, lengths: np.ndarray) -> tuple[Offsets, Indices]:
-    """Pack the slices of `source` with these starts and lengths into one run; return its offsets and links."""
+    """Pack the slices of `source` with these starts and lengths; return their offsets and links."""
     first = offsets(lengths)
     links = np.empty(first[-1], np.int32)
-    _gather(starts, source, first, links)
+    copy_routes(source, starts, np.diff(first), links, first)
     return first, links
 
 

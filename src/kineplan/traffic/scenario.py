@@ -18,7 +18,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -64,6 +64,11 @@ class Network:
     def link_index(self) -> dict[str, int]:
         """Each link's number, by its id."""
         return {link: number for number, link in enumerate(self.link_ids)}
+
+    @cached_property
+    def free_seconds(self) -> Floats:
+        """The time from entering each link to entering the next, on the empty road."""
+        return self.drive_seconds.astype(float) + 1
 
     @cached_property
     def drive_seconds(self) -> Indices:

@@ -24,7 +24,7 @@ class Books:
         self._wanted = np.zeros(len(ledger.pages), np.int32)
 
     def open(self, plans: Plans, departures: Floats) -> None:
-        """Empty the ledger, and lay it out for routes like those of `plans` and for such departures."""
+        """Empty the ledger, for traffic of about the size of `plans` and with such departures."""
         pages, pace = self.ledger.pages, self.ledger.pace
         for field in ("start", "count", "settled", "slots", "room", "stale"):
             pages[field] = 0
@@ -38,7 +38,6 @@ class Books:
         self._clerks = [Clerk(keeper == k, lists[k], np.empty((2, 1), ENTRY)) for k in range(clerks)]
         self._marks, self._bookings = np.array([1, 0]), NO_BOOKINGS
         self.forget_times(plans)
-        self._make_room(plans.route_links)
 
     def enter_day(self, day: Day) -> None:
         """Enter the day whose plans the ledger was opened for."""
@@ -51,7 +50,7 @@ class Books:
         """Undo `hand_back` for a run of legs of the entered day."""
         low, high = int(legs[0]), int(legs[-1]) + 1
         self.ledger.worth[legs] = worth
-        self._make_room(self._held.route_links[self._held.route_first[low] : self._held.route_first[high]])
+        self.make_room(self._held.route_links[self._held.route_first[low] : self._held.route_first[high]])
         self._each_clerk(posting.enter_day, self._held, low, high)
 
     def forget_times(self, plans: Plans) -> None:
@@ -61,7 +60,7 @@ class Books:
 
     def book(self, bookings: Indices) -> None:
         """Have `bookings` entered at the next `hand_back`."""
-        self._make_room(np.ascontiguousarray(bookings[:, LINK]))
+        self.make_room(np.ascontiguousarray(bookings[:, LINK]))
         self._bookings = bookings
 
     def hand_back(self, legs: Offsets) -> None:
@@ -77,7 +76,8 @@ class Books:
         pool = self._workers.pool if len(self._clerks) > 1 else None
         list(run_tasks(keep, self.ledger, self._clerks, executor=pool, threads=1))
 
-    def _make_room(self, links: Indices) -> None:
+    def make_room(self, links: Indices) -> None:
+        """Make sure of a place for a passage on each of `links`."""
         while not posting.make_room(self.ledger, links, self._wanted, self._marks):
             # Memory that is never written takes no space, so a generous size is free.
             used, size = (

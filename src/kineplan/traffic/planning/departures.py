@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.compiled import inline, int64, part
-from kineplan.traffic.basics import Records, uniform
+from kineplan.traffic.basics import Record, Records, uniform
 from kineplan.traffic.ledger import quote
 from kineplan.traffic.planning.world import (
     PROBE,
@@ -192,7 +192,7 @@ def _expected_loss(options: Records, centre: int, noise: float) -> float:
 
 
 @inline
-def _exposure(world: World, person: int, act: int, reached: int, option: Records, noise: float) -> float:
+def _exposure(world: World, person: int, act: int, reached: int, option: Record, noise: float) -> float:
     """The score that the activities on either side lose to noise, as near a deadline (Gauss-Hermite rule)."""
     lost = 0.0
     for side in range(-1, 2):

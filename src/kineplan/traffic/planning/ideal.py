@@ -26,11 +26,11 @@ def ideal_day(scenario: Scenario, freedom: Freedom, workers: Workers) -> Ideal:
     empty = replace(scenario, capacity_factors=LinkWindows(), tolls=LinkWindows())
     planner, people = Planner(empty, freedom, workers), scenario.population
     everyone, batches = np.arange(len(people), dtype=np.int32), 1 + len(people) // PERSONS_PER_BATCH
-    planner.start(scenario.plans, _blank_times(scenario, freedom))
+    planner.start(scenario.plans, _blank_times(scenario, freedom), room=False)
     routed = planner.draw(everyone, Terms(reach=0.0), batches, book=False)
 
     # On empty roads a drive takes the same time at any hour, just as a teleported leg does.
-    seconds = people.leg_seconds + along_routes(routed, scenario.network.drive_seconds + 1.0)
+    seconds = people.leg_seconds + along_routes(routed, scenario.network.free_seconds)
     plans = planner.world.plans._replace(route_first=np.zeros_like(routed.route_first))
     planner.world = planner.world._replace(
         rules=planner.world.rules._replace(leg_seconds=seconds), plans=plans

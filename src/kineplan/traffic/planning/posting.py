@@ -159,7 +159,7 @@ def make_room(ledger: Ledger, links: Indices, wanted: Indices, marks: Offsets) -
         page, more = ledger.pages[link], wanted[link]
         wanted[link] = 0
         if more and page.count + more >= page.room:
-            start, room = marks[0], (page.count + more) * 6 // 5 + 8
+            start, room = marks[0], page.count * 2 + more * 6 // 5 + 8
             fits = fits and start + room <= len(ledger.entries)
             if fits:
                 for at in range(page.count + 1):

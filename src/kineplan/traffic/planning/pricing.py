@@ -155,7 +155,7 @@ def _as_windows(cents: Indices, seconds: int) -> LinkWindows:
     padded = np.pad(cents, ((0, 0), (1, 1)))
     link, period = np.nonzero(np.diff(padded))
     charged = np.flatnonzero(amount := padded[link, period + 1] / 100)
-    start, end = (period[edge] * float(seconds) for edge in (charged, charged + 1))
+    start, end = (period[edge].astype(float) * seconds for edge in (charged, charged + 1))
     return LinkWindows(link[charged].astype(np.int32), start, end, amount[charged])
 
 

@@ -19,7 +19,7 @@ from kineplan.traffic.planning.departures import Table, new_table
 from kineplan.traffic.planning.draws import Drawn, draw_days
 from kineplan.traffic.planning.posting import LINK
 from kineplan.traffic.planning.world import Freedom, Terms, World, freedom, worth
-from kineplan.traffic.routing import gather_routes, offsets
+from kineplan.traffic.routing import copy_routes, offsets
 from kineplan.traffic.scenario import Indices, Plans, Scenario
 from kineplan.traffic.scoring import Times, scoring_rules
 from kineplan.traffic.simulation import deadlines
@@ -50,9 +50,11 @@ class Planner:
             road_graph(scenario.network), ledger, scoring_rules(scenario), freedom, scenario.plans, times
         )
 
-    def start(self, plans: Plans, times: Times) -> None:
-        """Take up `plans` on empty roads, expecting `times`."""
+    def start(self, plans: Plans, times: Times, *, room: bool = True) -> None:
+        """Take up `plans` on empty roads, expecting `times`. With `room`, make it for their bookings now."""
         self.books.open(plans, times.departure[(np.diff(plans.route_first) > 0) & ~np.isnan(times.departure)])
+        if room:
+            self.books.make_room(plans.route_links)
         self.world = self.world._replace(
             ledger=self.books.ledger,
             plans=deadlines(self.scenario, plans),
@@ -94,7 +96,8 @@ class Planner:
             routes.append(bookings[:, LINK].copy())
         if terms.greed:
             driven = legs[self._drawn.links[legs] > 0]
-            plans = with_routes(self.world.plans, driven, self._drawn.links[driven], np.concatenate(routes))
+            routes = [np.concatenate(routes)]  # Frees the parts, which are large in a large city.
+            plans = with_routes(self.world.plans, driven, self._drawn.links[driven], routes[0])
             self.world = self.world._replace(plans=plans)
         books.forget_times(self.world.plans)
         return self._as_written()
@@ -143,10 +146,14 @@ def observing(day: Day, bounds: Freedom | None = None, *, relay: float = 1.0) ->
 
 def with_routes(plans: Plans, legs: np.ndarray, lengths: np.ndarray, links: Indices) -> Plans:
     """`plans` with new routes for `legs`, which stand one after another in `links`."""
-    starts, all_lengths = plans.route_first[:-1].copy(), np.diff(plans.route_first)
-    starts[legs], all_lengths[legs] = len(plans.route_links) + offsets(lengths)[:-1], lengths
-    first, links = gather_routes(np.concatenate([plans.route_links, links]), starts, all_lengths)
-    return plans._replace(route_first=first, route_links=links)
+    old_lengths, kept = np.diff(plans.route_first), np.ones(len(plans.end_time), np.bool_)
+    all_lengths, kept[legs] = old_lengths.copy(), False
+    all_lengths[legs] = lengths
+    first = offsets(all_lengths)
+    merged = np.empty(first[-1], np.int32)
+    copy_routes(plans.route_links, plans.route_first[:-1][kept], old_lengths[kept], merged, first[:-1][kept])
+    copy_routes(links, offsets(lengths)[:-1], all_lengths[legs], merged, first[legs])
+    return plans._replace(route_first=first, route_links=merged)
 
 
 @lean_kernel

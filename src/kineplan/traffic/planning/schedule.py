@@ -72,7 +72,7 @@ def neediest(day: Day, bound: Floats, idle: Indices, count: int, random: np.rand
     """
     people, plans = day.scenario.population, day.plans
     links = np.diff(plans.route_first)
-    free = along_routes(plans, day.scenario.network.drive_seconds + 1.0)
+    free = along_routes(plans, day.scenario.network.free_seconds)
     waits = np.nan_to_num(np.roll(day.arrival, -1) - day.departure - free) * (links > 0)
     loss = WAIT_WORTH * np.maximum(0, np.bincount(people.person, waits, len(people)))
     loss += 0.3 * np.maximum(0, bound - day.score) + 0.01
