@@ -1,12 +1,13 @@
 """How kernels are compiled: by Numba, cached on disk, and free of the interpreter lock."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -15,6 +16,25 @@ F = TypeVar("F", bound=Callable[..., object])
 int64 = cast(Callable[[Any], int], np.int64)
 uint64 = cast(Callable[[Any], int], np.uint64)
 float32 = cast(Callable[[Any], float], np.float32)
+
+
+class _FirstCompile(event.Listener):
+    """Explains the wait, once, when a kernel is not in the cache."""
+
+    told = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.told and event.data["dispatcher"].py_func.__module__.startswith("kineplan."):
+            self.told = True
+            logging.getLogger("kineplan").info(
+                "Compiling kernels. This happens once, and takes some seconds."
+            )
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompile())
 
 
 def _compiler(**options: Any) -> Callable[[Any], Any]:

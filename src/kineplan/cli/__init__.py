@@ -5,6 +5,7 @@ Commands import the library inside their bodies, so that `--help` loads neither 
 
 import gc
 import io
+import logging
 import os
 import sys
 
@@ -44,6 +45,13 @@ def _root(
     """Optimal control of many noisy agents, by inference."""
 
 
+class _Notices(logging.Handler):
+    """Writes to standard error as it is now, which a progress bar replaces."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends it with status 2 and a message."""
     # Collecting the objects of start-up, and idle BLAS threads that spin, would cost tenths of a second.
@@ -51,6 +59,9 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("kineplan")
+    log.handlers = [_Notices()]
+    log.setLevel(logging.INFO)
     try:
         app(arguments, prog_name="kineplan")
     except (KineplanError, OSError) as error:

@@ -11,6 +11,7 @@ import typer
 
 from kineplan.cli.options import OUT, Out, Seed, Threads
 from kineplan.cli.scenarios import Name, PlansFile, describe
+from kineplan.progress import progress_bar
 
 if TYPE_CHECKING:
     from kineplan.traffic import Day, Scenario
@@ -139,7 +140,8 @@ def prepare(
     from kineplan import traffic
     from kineplan.outputs import refuse_overwrite
 
-    scenario = traffic.load(name, plans=plans, tolls=tolls)
+    with progress_bar("Reading", None):
+        scenario = traffic.load(name, plans=plans, tolls=tolls)
     refuse_overwrite(out, outputs, scenario.inputs)
     out.mkdir(parents=True, exist_ok=True)
     describe(scenario)
@@ -151,7 +153,8 @@ def deliver(result: "Result", out: Path, *extras: Callable[[Any, Path], object])
     from kineplan import report
 
     print(f"\n{result}\n", flush=True)
-    report.write(result, out, *extras)
+    with progress_bar("Writing", None):
+        report.write(result, out, *extras)
     print(f"Results are in {out}. Open {out / report.REPORT}")
 
 

@@ -1,4 +1,4 @@
-"""Scenarios that are made by code: the paper's SynthTown, and a grid city of any size and load."""
+"""Scenarios that are made by code: the paper's SynthTown, a grid city of any size and load, and a bottleneck."""
 
 from collections.abc import Mapping
 
@@ -84,6 +84,24 @@ def grid(size: int = 10, people: int = 2000, *, capacity: float = 600, seed: int
         links=np.stack([home, work, shop, home], axis=1),
         end_time=end_time,
         duration=[np.nan, 8 * HOUR, HOUR, np.nan],
+    )
+
+
+def bottleneck(cars: int = 3000, capacity: float = 1000, early: float = 3, late: float = 12) -> Scenario:
+    """Vickrey's: all are due at 09:00 beyond one narrow link. An hour costs 6 on the road, `early` or `late`."""
+    places, wide = [(10 * node, 0) for node in range(4)], 1e5
+    road = road_network(
+        places, range(3), range(1, 4), length=10, freespeed=100, capacity=[wide, capacity, wide]
+    )
+    road.lanes[:] = cars  # Room for the whole queue.
+    kinds = {
+        "home": ActivityScoring(scored=False),
+        "work": ActivityScoring(HOUR, 9 * HOUR, latest_start=9 * HOUR),
+    }
+    scoring = Scoring(kinds, performing=0, waiting=-early, late_arrival=-late)
+    links = np.tile([0, 2], (cars, 1))
+    return daily_tours(
+        "bottleneck", road, scoring, ("home", "work"), links=links, end_time=[8 * HOUR, np.nan]
     )
 
 

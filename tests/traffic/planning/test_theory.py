@@ -6,28 +6,10 @@ import numpy as np
 import pytest
 
 from kineplan import InputError, traffic
-from kineplan.traffic.builtin import daily_tours, road_network
+from kineplan.traffic.builtin import bottleneck, daily_tours, road_network
 from kineplan.traffic.scenario import ActivityScoring, Scoring
 
 NINE = 9 * 3600.0
-DUE_AT_NINE = {"home": ActivityScoring(scored=False), "work": ActivityScoring(3600, NINE, latest_start=NINE)}
-
-
-def commute(network, cars, departures, scoring):
-    network.lanes[:] = 1e5  # Queues take no space.
-    ends = np.stack([np.broadcast_to(departures, cars), np.full(cars, np.nan)], axis=1)
-    links = np.tile([0, len(network.link_ids) - 1], (cars, 1))
-    return daily_tours("commute", network, scoring, ("home", "work"), links=links, end_time=ends)
-
-
-def bottleneck(cars, capacity, early, late):
-    """Vickrey's, where an hour on the road costs 6."""
-    road = road_network(
-        np.eye(4, 2), range(3), range(1, 4), length=10, freespeed=100, capacity=[1e5, capacity, 1e5]
-    )
-    return commute(
-        road, cars, 8 * 3600, Scoring(DUE_AT_NINE, performing=0, waiting=-early, late_arrival=-late)
-    )
 
 
 @pytest.mark.parametrize(
@@ -61,7 +43,9 @@ def braess(shortcut):
     tail, head, seconds, capacity = np.transpose([*rows, *[(2, 3, 1, 1e5)] * shortcut, (4, 5, 1, 1e5)])
     network = road_network(np.eye(6, 2), tail, head, length=seconds, freespeed=1, capacity=capacity)
     unscored = Scoring(dict.fromkeys(("home", "work"), ActivityScoring(scored=False)))
-    return commute(network, 5400, 2.0 * np.arange(5400), unscored)
+    network.lanes[:] = 1e5  # Queues take no space.
+    links, ends = np.tile([0, len(tail) - 1], (5400, 1)), np.arange(5400)[:, None] * [2, np.nan]
+    return daily_tours("braess", network, unscored, ("home", "work"), links=links, end_time=ends)
 
 
 def test_braess_new_link_harms_the_equilibrium_and_not_the_optimum():
