@@ -32,6 +32,8 @@ PAGE = np.dtype(
         ("room", "i4"),
         ("headway", "f4"),
         ("drive", "f4"),
+        ("spare", "f4"),  # The longest wait with which the queue stays clear of the link's start.
+        ("spill", "f4"),  # The harm of each second beyond that.
         ("stale", "?"),  # Whether the page must be settled before it can quote.
         ("varies", "?"),  # Whether the link has a timetable of capacity, tolls or delays.
     ],
@@ -171,9 +173,9 @@ def quote_from(ledger: Ledger, link: int, at: int, ready: float) -> Quote:
     leave, headway = next_token(ledger, link, max(ready, behind.token))
     held = headway + behind.blocked
     push = max(0.0, min(held, leave + held - max(behind.ready, behind.token)))
-    return Quote(
-        np.floor(leave), push * (behind.slope + behind.curve * min(push, headway)), int64(behind.leg)
-    )
+    page, harm = ledger.pages[link], push * (behind.slope + behind.curve * min(push, headway))
+    spilled = page.spill * max(0.0, leave - ready - page.spare)
+    return Quote(np.floor(leave), harm + spilled, int64(behind.leg))
 
 
 @inline

@@ -155,14 +155,23 @@ def _departure_order(people: Population) -> Indices:
 
 
 @once_each
+def storage(scenario: Scenario) -> Floats:
+    """How many cars each link admits: those that fit, and at least those that it carries at capacity."""
+    network, settings = scenario.network, scenario.settings
+    fit = network.length * network.lanes / network.cell_size * settings.storage_factor
+    flowing = (
+        network.capacity / 3600 * settings.flow_factor * np.maximum(1, network.length / network.freespeed)
+    )
+    return np.ceil(np.clip(np.maximum(fit, flowing), 1, NEVER))
+
+
+@once_each
 def _empty_links(scenario: Scenario) -> np.ndarray:
     network, settings = scenario.network, scenario.settings
     rate = np.minimum(network.capacity / 3600 * settings.flow_factor, 1e6)
-    storage = network.length * network.lanes / network.cell_size * settings.storage_factor
-    storage = np.maximum(storage, rate * np.maximum(1, network.length / network.freespeed))
     links = np.zeros(len(rate), queues.LINK)
     links["credit"] = links["rate"] = links["full_rate"] = rate
-    links["space"] = np.ceil(np.clip(storage, 1, NEVER))
+    links["space"] = storage(scenario)
     links["drive"], links["node"] = network.drive_seconds, network.to_node
     links["head"] = links["alarm"] = links["credited"] = NOBODY
     links["changes"] = NEVER

@@ -113,3 +113,13 @@ def test_threads_change_nothing(monkeypatch, objective):
 def test_bad_options_are_named(city, option):
     with pytest.raises(InputError, match=next(iter(option))):
         traffic.plan(city, **option)
+
+
+@pytest.mark.parametrize("stuck", [{"stuck_seconds": 3600}, {"stuck_seconds": 100, "remove_stuck": True}])
+def test_plans_keep_queues_within_short_links(stuck):
+    """Links hold three cars, and the given day locks. Point queues alone would not see it."""
+    limits = Settings(flow_factor=0.1, storage_factor=0.04, end_time=30 * 3600, **stuck)
+    result = traffic.plan(replace(traffic.grid(8, 2500), settings=limits), epochs=6)
+    assert result.before.unfinished_trips > 3000
+    assert result.after.unfinished_trips == 0
+    assert result.after.mean_score > 0.9 * result.bound_score.mean()

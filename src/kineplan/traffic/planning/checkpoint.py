@@ -27,6 +27,8 @@ class Progress:
     """That of `best`."""
     idle: Indices
     """For each person, the epochs since she last drew."""
+    gridlocks: int = 0
+    """How many planned days have locked."""
     history: list[tuple[float, ...]] = field(default_factory=list)
     """A row of `HISTORY` for the given plans, then one for each epoch."""
 
@@ -59,7 +61,12 @@ def save(progress: Progress, path: Path, run: str) -> None:
     arrays = progress.plans._asdict()
     if progress.best is not progress.plans:
         arrays |= {f"best_{name}": array for name, array in progress.best._asdict().items()}
-    state: dict[str, Any] = {"merit": progress.merit, "idle": progress.idle, "history": progress.history}
+    state: dict[str, Any] = {
+        "merit": progress.merit,
+        "idle": progress.idle,
+        "gridlocks": progress.gridlocks,
+        "history": progress.history,
+    }
     with output_folder(path.parent) as scratch, (scratch / path.name).open("wb") as file:
         np.savez(file, format_version=FORMAT_VERSION, version=__version__, run=run, **state, **arrays)
 
@@ -81,7 +88,12 @@ def restore(path: Path, run: str) -> Progress:
                 else plans
             )
             return Progress(
-                plans, best, float(saved["merit"]), saved["idle"], list(map(tuple, saved["history"]))
+                plans,
+                best,
+                float(saved["merit"]),
+                saved["idle"],
+                int(saved["gridlocks"]),
+                list(map(tuple, saved["history"])),
             )
     except InputError:
         raise

@@ -11,6 +11,7 @@ from kineplan.traffic.planning.regret import quick_regret
 from kineplan.traffic.planning.rounds import Planner
 from kineplan.traffic.planning.scarcity import balanced, queue_instead
 from kineplan.traffic.planning.schedule import (
+    RESCUE,
     Objective,
     Round,
     neediest,
@@ -19,6 +20,7 @@ from kineplan.traffic.planning.schedule import (
     system_round,
     worthwhile,
 )
+from kineplan.traffic.planning.spillback import gridlocked, price_spillback, unlocked
 from kineplan.traffic.planning.world import Terms
 from kineplan.traffic.scenario import Flags, Indices, Plans
 from kineplan.traffic.scoring import scoring_rules
@@ -48,7 +50,7 @@ class Loop:
         self.noise = noise
         merit = self._merit(before) if objective == "system" else -np.inf
         self.state = Progress(
-            before.plans, before.plans, merit, np.ones(len(follows), np.int32), [_row(before, 0, 0)]
+            before.plans, before.plans, merit, np.ones(len(follows), np.int32), 0, [_row(before, 0, 0)]
         )
         self._day = before
 
@@ -76,26 +78,31 @@ class Loop:
         spent, self._clock = time.process_time() - self._clock, time.process_time()
         history = [*state.history, _row(day, len(persons), state.history[-1][-1] + spent)]
         best, merit = self._keep(day, selfish >= 0)
-        self.state = Progress(plans, best, merit, idle, history)
+        self.state = Progress(plans, best, merit, idle, state.gridlocks + gridlocked(day), history)
 
     def _draw(self, round_: Round, *, selfish: bool) -> tuple[Plans, Indices]:
         planner, state, epoch = self.planner, self.state, len(self.state.history) - 1
+        day, followers = self.day_of(state.plans), int(self.follows.sum())
+        count = int(np.ceil(round_.share * followers))
+        if epoch and not selfish and gridlocked(day):
+            day, round_ = unlocked(day), RESCUE
+            count = int(np.ceil(round_.share * followers))
+        elif epoch > 2 and self.objective == "system":
+            count = worthwhile(count, state.history, len(self.follows))
         random = np.random.default_rng([self.before.seed, 1 + epoch])
-        terms, count = round_.terms._replace(seed=int(random.integers(2**62))), self.follows.sum()
-        idle, drawing = state.idle * self.follows, int(np.ceil(round_.share * count))
-        if epoch > 2 and self.objective == "system":
-            drawing = worthwhile(drawing, state.history, len(idle))
-        persons = neediest(self.day_of(state.plans), self.ideal.score, idle, drawing, random)
-        batches = int(np.ceil(drawing / max(1, count) / round_.batch))
+        terms = round_.terms._replace(seed=int(random.integers(2**62)))
+        persons = neediest(day, self.ideal.score, state.idle * self.follows, count, random)
+        batches = int(np.ceil(count / max(1, followers) / round_.batch))
+        price_spillback(
+            planner.world.ledger.pages, planner.scenario, 0.0 if selfish else 2.0 ** min(state.gridlocks, 6)
+        )
         self._count_tolls(selfish or self.objective == "system")
         if epoch == 0 and self.follows.all():
             planner.start(self.ideal.plans, self.ideal.times)
-            if len(
-                planner.scenario.capacity_factors.link
-            ):  # Go round incidents before thinking of waiting them out.
+            if len(planner.scenario.capacity_factors.link):  # Go round incidents before waiting them out.
                 planner.draw(persons, Terms(reach=0.0), batches, book=False)
         else:
-            planner.observe(self._day, self.ideal.times, relay=0.0 if selfish else 1.0)
+            planner.observe(day, self.ideal.times, relay=0.0 if selfish else 1.0)
         return planner.draw(persons, terms, batches, together=epoch == 0), persons
 
     def _count_tolls(self, counted: bool) -> None:

@@ -29,6 +29,10 @@ class Round(NamedTuple):
     terms: Terms
 
 
+RESCUE = Round(0.4, 3 * BATCH, SEARCH._replace(noise=NOISE, caution=0.7, temperature=0.03, reach=14400.0))
+"""The round after a gridlock: many draw, and may move far."""
+
+
 def _falling(epoch: int, epochs: int, first: float, last: float) -> float:
     return first * (last / first) ** (epoch / max(1, epochs - 1))
 

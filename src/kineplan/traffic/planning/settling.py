@@ -39,7 +39,7 @@ def reprice(ledger: Ledger, link: int, low: int, high: int, limit: int) -> bool:
         if entry.hole:
             entries[at] = behind
             entry.hole = True
-        elif not _pass_back(entry, behind, ledger.worth[entry.leg], page.headway, relay) and int64(at) < low:
+        elif not _pass_back(entry, behind, ledger.worth[entry.leg], page, relay) and int64(at) < low:
             break
         if int64(at) < low - limit:
             return False
@@ -47,12 +47,13 @@ def reprice(ledger: Ledger, link: int, low: int, high: int, limit: int) -> bool:
 
 
 @inline
-def _pass_back(entry: Record, behind: Record, worth: float, headway: float, relay: float) -> bool:
+def _pass_back(entry: Record, behind: Record, worth: float, page: Record, relay: float) -> bool:
     """Price an entry from the one behind it, and say whether its price has changed."""
-    zero, slack = float32(0), behind.ready - behind.token
+    headway, zero, slack = page.headway, float32(0), behind.ready - behind.token
     share = max(zero, min(headway, headway - slack)) / headway  # Of a push by one headway, what is passed on.
+    worth = max(worth, zero) + page.spill * float32(entry.token - entry.ready > page.spare)
     standing = relay * behind.slope * float32(slack <= 0)
-    slope = max(worth, zero) + standing
+    slope = worth + standing
     curve = behind.curve * (relay * share * share) + (relay * share * behind.slope - standing) / headway
     changed = abs(slope - entry.slope) + abs(curve - entry.curve) * headway > TOLERANCE * slope
     entry.slope, entry.curve = slope, curve
