@@ -1,4 +1,4 @@
-"""Our plans and our simulator, judged by real MATSim: python benchmarks/against_matsim.py FOLDER [NAME ...]"""
+"""Our plans and simulator, judged by real MATSim: python benchmarks/against_matsim.py FOLDER [NAME ...]"""
 
 import sys
 import time

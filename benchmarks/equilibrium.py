@@ -38,6 +38,5 @@ if len(sys.argv) > 1:
     for name, day in days.items():
         regret = "{:.2f} ± {:.2f}".format(*traffic.regret(day, sample=500))
         row(name, f"{day.score_tolls_returned:.2f}", f"{day.mean_trip_min:.2f}", regret)
-    print(
-        f"\nThe tolls close {result.gap_closed:.0%} of the gap; the mean toll is {result.tolled.tolls_paid.mean():.2f}."
-    )
+    toll = result.tolled.tolls_paid.mean()
+    print(f"\nThe tolls close {result.gap_closed:.0%} of the gap; the mean toll is {toll:.2f}.")

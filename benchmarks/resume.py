@@ -20,6 +20,4 @@ for number, moment in enumerate(np.random.default_rng(0).uniform(0.2, 1, 10) * w
     saved = (out / "checkpoint.npz").exists()
     kineplan("plan", scenario, "--out", out, "--resume")
     same = (out / "output_plans.xml.gz").read_bytes() == expected
-    print(
-        f"killed after {moment:.1f} s, {'with' if saved else 'with no'} checkpoint: {'same' if same else 'OTHER'} plans"
-    )
+    print(f"killed after {moment:.1f} s; checkpoint: {saved}; the same plans: {same}")

@@ -1,4 +1,4 @@
-"""Scenarios that are made by code: the paper's SynthTown, a grid city of any size and load, and a bottleneck."""
+"""Scenarios that are made by code: the paper's SynthTown, a grid city of any size, and a bottleneck."""
 
 from collections.abc import Mapping
 
@@ -88,7 +88,7 @@ def grid(size: int = 10, people: int = 2000, *, capacity: float = 600, seed: int
 
 
 def bottleneck(cars: int = 3000, capacity: float = 1000, early: float = 3, late: float = 12) -> Scenario:
-    """Vickrey's: all are due at 09:00 beyond one narrow link. An hour costs 6 on the road, `early` or `late`."""
+    """Vickrey's: all are due at 09:00 beyond a narrow link. An hour costs 6 driving, `early` or `late`."""
     places, wide = [(10 * node, 0) for node in range(4)], 1e5
     road = road_network(
         places, range(3), range(1, 4), length=10, freespeed=100, capacity=[wide, capacity, wide]

@@ -17,7 +17,7 @@ COST = 5.0
 """What a second of spillback costs, in seconds of a usual delay, for each headway of the stuck time."""
 MOST_HEADWAYS = 40.0
 LOCKED = 0.05
-"""A day is gridlocked if this share of people is stuck, or of their time on the road is spent blocking others."""
+"""A day is gridlocked if this share of people is stuck, or of their driving time blocks others."""
 
 
 def price_spillback(pages: Records, scenario: Scenario, weight: float) -> None:
@@ -38,6 +38,6 @@ def gridlocked(day: Day) -> bool:
 
 
 def unlocked(day: Day) -> Day:
-    """The same plans on links with room for any queue. Each then stands at its cause, which a gridlock hides."""
+    """The same plans on links with room for any queue. Each then stands at its cause."""
     roomy = replace(day.scenario, settings=replace(day.scenario.settings, storage_factor=1e9))
     return Simulation(roomy, day.plans, seed=day.seed).finish()
