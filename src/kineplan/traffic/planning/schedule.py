@@ -15,6 +15,8 @@ NOISE = 300.0
 WAIT_WORTH = 12 / 3600
 BATCH = 0.001
 """The share of all persons who draw at once, blind to each other."""
+COURTESY = 1.25
+"""The weight that a selfish driver gives to cutting in. With none, drivers undercut each other for ever."""
 SMALL_ROUND = 3000
 GOOD_GAIN = 0.5
 """Utils for each draw."""
@@ -51,7 +53,10 @@ def system_round(epoch: int, epochs: int, noise: float) -> Round:
 
 
 def selfish_round(epoch: int, epochs: int) -> Round:
-    terms = SEARCH._replace(temperature=0.001, reach=_falling(epoch, epochs, 7200, 2400), habit=0.03)
+    """A round of best responses, for a ledger that knows only the harm to the car right behind."""
+    terms = SEARCH._replace(
+        temperature=0.001, reach=_falling(epoch, epochs, 7200, 2400), habit=0.05, care=COURTESY
+    )
     return Round(_falling(epoch, epochs, 0.4, 0.15), BATCH, terms)
 
 

@@ -51,7 +51,7 @@ class Terms(NamedTuple):
     """How one round of draws chooses."""
 
     care: float = 1.0
-    """The weight of the harm to others: 1 for the total score, 0 for selfish drivers."""
+    """The weight of the harm to others: 1 for the total score, 0 for a best response."""
     noise: float = 0.0
     """The standard deviation of departures, in seconds, that plans should withstand."""
     caution: float = 0.0
