@@ -3,6 +3,7 @@
 Commands import the library inside their bodies, so that `--help` loads neither NumPy nor Numba.
 """
 
+import atexit
 import gc
 import io
 import logging
@@ -54,8 +55,9 @@ class _Notices(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends it with status 2 and a message."""
-    # Collecting the objects of start-up, and idle BLAS threads that spin, would cost tenths of a second.
+    # Collecting at start-up and at exit, and idle BLAS threads that spin, would cost tenths of a second.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

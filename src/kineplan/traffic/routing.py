@@ -108,7 +108,9 @@ def find_route(
             if cost >= there.cost or there.remaining > FAR / 2 or cost + there.remaining > taste.ceiling:
                 continue
             ready, harm, paid, follower = here.time + ledger.pages[arc.link].drive, 0.0, 0.0, -1
-            if head == goal:
+            if not (ledger.pages[arc.link].count or ledger.pages[arc.link].varies):
+                leave = ready
+            elif head == goal:
                 leave = arrival(ledger, arc.link, ready)
             else:
                 offer = quote(ledger, arc.link, ready)

@@ -20,7 +20,7 @@ COURTESY = 1.25
 SMALL_ROUND = 3000
 GOOD_GAIN = 0.5
 """Utils for each draw."""
-SEARCH = Terms(candidates=25, greed=1.15, boldness=0.35, effort=3.0, habit=0.06)
+SEARCH = Terms(candidates=25, greed=1.2, boldness=0.35, effort=3.0, habit=0.08)
 
 
 class Round(NamedTuple):
