@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kineplan.errors import TooLargeError
 from kineplan.kinetics import simulate
 from kineplan.traffic.builtin import grid, synthtown
 from kineplan.traffic.scenario import LinkWindows
 from kineplan.traffic.simulation import Simulation
-from kineplan.traffic.tokens import TooLargeError, fitted_network, token_network
+from kineplan.traffic.tokens import fitted_network, token_network
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,4 @@
-"""Plan, simulate, track and steer the traffic of a city.
-
-result = kineplan.traffic.plan("config.xml")
-result.write("planned")
-"""
+"""Plan, simulate, track and steer the traffic of a city. Start with `plan`."""
 
 from kineplan.traffic.baselines.comparison import compare
 from kineplan.traffic.baselines.result import Comparison

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kineplan.errors import InputError
+from kineplan.errors import InputError, TooLargeError
 from kineplan.kinetics import Control, Schedule
 from kineplan.kinetics.definition import Definition, Reaction
 from kineplan.traffic.routing import fastest_routes
@@ -21,10 +21,6 @@ DECAY = 1 / 60  # Of a token.
 EAGERNESS = 20  # A token meets one of a whole waiting cohort this many times as fast as it decays.
 CROWDING = 0.3  # A link that runs at capacity removes tokens, and converts them, at this share of the decay.
 Route = tuple[int, ...]
-
-
-class TooLargeError(InputError):
-    """A scenario has too many different trips for a token network."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,12 +28,12 @@ from kineplan.kinetics.runner import check_size
 from kineplan.traffic.day import Day
 from kineplan.traffic.routing import offsets
 from kineplan.traffic.scenario import Floats, Indices, Plans, Scenario
-from kineplan.traffic.token_builder import TokenBuilder, TooLargeError, Trip
+from kineplan.traffic.token_builder import TokenBuilder, Trip
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["FittedNetwork", "Outcome", "TokenNetwork", "TooLargeError", "fitted_network", "token_network"]
+__all__ = ["FittedNetwork", "Outcome", "TokenNetwork", "fitted_network", "token_network"]
 
 
 class Outcome(NamedTuple):

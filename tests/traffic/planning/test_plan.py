@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kineplan import InputError, traffic
 from kineplan.traffic.planning import bookkeeping, rounds
-from kineplan.traffic.scenario import ActivityScoring, Scoring, Settings
+from kineplan.traffic.scenario import ActivityScoring, ModeScoring, Scoring, Settings
 
 
 @pytest.fixture(scope="module")
@@ -123,3 +123,9 @@ def test_plans_keep_queues_within_short_links(stuck):
     assert result.before.unfinished_trips > 3000
     assert result.after.unfinished_trips == 0
     assert result.after.mean_score > 0.9 * result.bound_score.mean()
+
+
+def test_the_scale_of_the_scoring_hardly_matters(city):
+    tenth = replace(city.scoring[0], performing=0.6, late_arrival=-1.8, modes={"car": ModeScoring(-0.6)})
+    usual, small = (traffic.plan(each, epochs=8).after for each in (city, replace(city, scoring=(tenth,))))
+    assert 10 * small.mean_score == pytest.approx(usual.mean_score, abs=0.1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.errors import InputError
+from kineplan.errors import InputError, TooLargeError
 from kineplan.traffic.baselines.coevolution import coevolve
 from kineplan.traffic.baselines.empty_road import empty_road_plans
 from kineplan.traffic.builtin import synthtown
@@ -138,7 +138,7 @@ def epochs_to_converge(scores: Floats) -> int:
 
 def _obstacle(scenario: Scenario, method: Method) -> str:
     if method.cohorts:
-        from kineplan.traffic.tokens import TooLargeError, token_network
+        from kineplan.traffic.tokens import token_network
 
         try:
             token_network(scenario)

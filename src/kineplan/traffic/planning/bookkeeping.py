@@ -21,7 +21,7 @@ class Books:
 
     def __init__(self, ledger: Ledger, workers: Workers):
         self.ledger, self._workers = ledger, workers
-        self._wanted = np.zeros(len(ledger.pages), np.int32)
+        self._wanted, self._marks = np.zeros(len(ledger.pages), np.int32), np.array([1, 0])
 
     def open(self, plans: Plans, departures: Floats) -> None:
         """Empty the ledger, for traffic of about the size of `plans` and with such departures."""
@@ -36,6 +36,11 @@ class Books:
         keeper = np.arange(len(pages)) // 16 % clerks
         lists = np.zeros((clerks, len(pages) + 1), np.int32)
         self._clerks = [Clerk(keeper == k, lists[k], np.empty((2, 1), ENTRY)) for k in range(clerks)]
+        if self._marks[0] > 1.4 * len(plans.route_links) + 32 * len(
+            pages
+        ):  # Give back what moved pages left.
+            first = {name: getattr(self.ledger, name)[:1].copy() for name in ("entries", "signposts")}
+            self.ledger = self.ledger._replace(**first)
         self._marks, self._bookings = np.array([1, 0]), NO_BOOKINGS
         self.forget_times(plans)
 

@@ -14,6 +14,7 @@ from kineplan.traffic.planning.schedule import (
     RESCUE,
     Objective,
     Round,
+    in_units_of,
     neediest,
     selfish_round,
     system_epochs,
@@ -62,22 +63,20 @@ class Loop:
 
     def run_epoch(self) -> None:
         state, epoch = self.state, len(self.state.history) - 1
-        selfish = epoch - system_epochs(self.objective, self.epochs)
-        if self.objective == "user" and epoch and selfish in (-1, 0):
+        turn = system_epochs(self.objective, self.epochs)  # Here an equilibrium search turns selfish.
+        if self.objective == "user" and epoch and epoch in (turn - 1, turn):
             world = self.planner.observe(self.day_of(state.plans), self.ideal.times)
-            plans = (balanced if selfish else queue_instead)(world, self._day, self.follows)
-            persons = np.empty(0, np.int32)
-        elif selfish < 0:
-            plans, persons = self._draw(system_round(epoch, epoch - selfish, self.noise), selfish=False)
+            move = queue_instead if epoch == turn else balanced
+            plans, persons = move(world, self._day, self.follows), np.empty(0, np.int32)
+        elif epoch < turn:
+            plans, persons = self._draw(system_round(epoch, turn, self.noise), selfish=False)
         else:
-            plans, persons = self._draw(
-                selfish_round(selfish - 1, self.epochs - epoch + selfish - 1), selfish=True
-            )
+            plans, persons = self._draw(selfish_round(epoch - turn - 1, self.epochs - turn - 1), selfish=True)
         day, idle = self.day_of(plans), state.idle + 1
         idle[persons] = 1
         spent, self._clock = time.process_time() - self._clock, time.process_time()
         history = [*state.history, _row(day, len(persons), state.history[-1][-1] + spent)]
-        best, merit = self._keep(day, selfish >= 0)
+        best, merit = self._keep(day, epoch >= turn)
         self.state = Progress(plans, best, merit, idle, state.gridlocks + gridlocked(day), history)
 
     def _draw(self, round_: Round, *, selfish: bool) -> tuple[Plans, Indices]:
@@ -90,7 +89,7 @@ class Loop:
         elif epoch > 2 and self.objective == "system":
             count = worthwhile(count, state.history, len(self.follows))
         random = np.random.default_rng([self.before.seed, 1 + epoch])
-        terms = round_.terms._replace(seed=int(random.integers(2**62)))
+        terms = in_units_of(planner.scenario, round_.terms)._replace(seed=int(random.integers(2**62)))
         persons = neediest(day, self.ideal.score, state.idle * self.follows, count, random)
         batches = int(np.ceil(count / max(1, followers) / round_.batch))
         price_spillback(
@@ -103,6 +102,9 @@ class Loop:
                 planner.draw(persons, Terms(reach=0.0), batches, book=False)
         else:
             planner.observe(day, self.ideal.times, relay=0.0 if selfish else 1.0)
+        self.ideal = self.ideal._replace(
+            plans=self.before.plans
+        )  # Its routes are large, and no longer needed.
         return planner.draw(persons, terms, batches, together=epoch == 0), persons
 
     def _count_tolls(self, counted: bool) -> None:
@@ -114,9 +116,8 @@ class Loop:
         """The best plans and the best merit, with `day` considered."""
         state = self.state
         if self.objective == "system":
-            return (
-                (day.plans, merit) if (merit := self._merit(day)) > state.merit else (state.best, state.merit)
-            )
+            merit = self._merit(day)
+            return day.plans if merit > state.merit else state.best, max(merit, state.merit)
         if not selfish:
             return day.plans, state.merit
         self._count_tolls(True)

@@ -4,6 +4,7 @@ A batch hands back its tokens, draws in parallel, and posts what it has booked, 
 choices of all the batches before hers. Batches are cut by size alone: the threads change no result.
 """
 
+from array import array
 from itertools import pairwise
 from queue import Empty, SimpleQueue
 
@@ -53,13 +54,14 @@ class Planner:
     def start(self, plans: Plans, times: Times, *, room: bool = True) -> None:
         """Take up `plans` on empty roads, expecting `times`. With `room`, make it for their bookings now."""
         self.books.open(plans, times.departure[(np.diff(plans.route_first) > 0) & ~np.isnan(times.departure)])
-        if room:
-            self.books.make_room(plans.route_links)
         self.world = self.world._replace(
             ledger=self.books.ledger,
             plans=deadlines(self.scenario, plans),
             times=Times(times.arrival.copy(), times.departure.copy()),
         )
+        if room:
+            self.books.make_room(plans.route_links)
+            self.world = self.world._replace(ledger=self.books.ledger)
 
     def observe(self, day: Day, otherwise: Times, *, relay: float = 1.0) -> World:
         """The M-step: refit the ledger to `day`. Those who did not finish it expect the times `otherwise`."""
@@ -78,7 +80,7 @@ class Planner:
 
         Unless they `book`, none sees another. If they go `together`, all hand back their tokens at the start.
         """
-        books, first, routes = self.books, self.scenario.population.first, [np.empty(0, np.int32)]
+        books, first, routes = self.books, self.scenario.population.first, array("i")
         starts = offsets(first[persons + 1] - first[persons])
         legs = np.repeat(first[persons] - starts[:-1], np.diff(starts)) + np.arange(starts[-1])
         if together:
@@ -93,11 +95,12 @@ class Planner:
                 books.ledger.worth[own] = self._drawn.worth[own]
             if books.ledger is not self.world.ledger:
                 self.world = self.world._replace(ledger=books.ledger)
-            routes.append(bookings[:, LINK].copy())
+            routes.frombytes(bookings[:, LINK].tobytes())
         if terms.greed:
             driven = legs[self._drawn.links[legs] > 0]
-            routes = [np.concatenate(routes)]  # Frees the parts, which are large in a large city.
-            plans = with_routes(self.world.plans, driven, self._drawn.links[driven], routes[0])
+            plans = with_routes(
+                self.world.plans, driven, self._drawn.links[driven], np.frombuffer(routes, np.int32)
+            )
             self.world = self.world._replace(plans=plans)
         books.forget_times(self.world.plans)
         return self._as_written()

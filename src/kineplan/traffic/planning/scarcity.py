@@ -15,7 +15,7 @@ from kineplan.traffic.day import Day
 from kineplan.traffic.ledger import Ledger
 from kineplan.traffic.planning.world import LEAST_WORTH, World, stay, trip_end
 from kineplan.traffic.scenario import Flags, Floats, Indices, Plans
-from kineplan.traffic.scoring import leg_tolls
+from kineplan.traffic.scoring import leg_tolls, scoring_rules
 
 SHORT_QUEUE = 10
 """A price that so many cars would make up in a queue is left to chance."""
@@ -52,7 +52,7 @@ def scarcity(world: World) -> Scarcity:
 
 def queue_instead(world: World, day: Day, movers: Flags) -> Plans:
     """`day`'s plans, with each of `movers` setting out so early that her wait and tolls make up the price."""
-    found, people, rules = scarcity(world), day.scenario.population, world.rules
+    found, people, rules = scarcity(world), day.scenario.population, scoring_rules(day.scenario)
     paid = leg_tolls(day.scenario, day.plans, day.left) * rules.money[people.group[people.person]]
     waits = np.maximum(0, (found.price - paid) / np.maximum(found.haste, LEAST_WORTH) - found.wait)
     return _shifted(world, day, movers, -waits)

@@ -5,21 +5,23 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from kineplan.traffic.day import Day
-from kineplan.traffic.planning.world import Terms
-from kineplan.traffic.scenario import Floats, Indices
+from kineplan.traffic.planning.world import Terms, usual_worth
+from kineplan.traffic.scenario import Floats, Indices, Scenario
 from kineplan.traffic.scoring import along_routes
 
 Objective = Literal["system", "user"]
 NOISE = 300.0
 """Plans are made to withstand, and are tested on, departures that are off by this many seconds (one s.d.)."""
 WAIT_WORTH = 12 / 3600
+"""The utils below are for a scoring in which a second of delay costs this, as by MATSim's defaults."""
 BATCH = 0.001
 """The share of all persons who draw at once, blind to each other."""
 COURTESY = 1.25
 """The weight that a selfish driver gives to cutting in. With none, drivers undercut each other for ever."""
 SMALL_ROUND = 3000
+"""So many draws are cheap enough whatever they gain."""
 GOOD_GAIN = 0.5
-"""Utils for each draw."""
+"""The utils for each draw from which a round is held in full."""
 SEARCH = Terms(candidates=25, greed=1.2, boldness=0.35, effort=3.0, habit=0.08)
 
 
@@ -33,6 +35,12 @@ class Round(NamedTuple):
 
 RESCUE = Round(0.4, 3 * BATCH, SEARCH._replace(noise=NOISE, caution=0.7, temperature=0.03, reach=14400.0))
 """The round after a gridlock: many draw, and may move far."""
+
+
+def in_units_of(scenario: Scenario, terms: Terms) -> Terms:
+    """`terms` for a scoring of another scale."""
+    scale = usual_worth(scenario) / WAIT_WORTH
+    return terms._replace(habit=scale * terms.habit, temperature=scale * terms.temperature)
 
 
 def _falling(epoch: int, epochs: int, first: float, last: float) -> float:
@@ -85,10 +93,6 @@ def neediest(day: Day, bound: Floats, idle: Indices, count: int, random: np.rand
     waits = np.nan_to_num(np.roll(day.arrival, -1) - day.departure - free) * (links > 0)
     loss = WAIT_WORTH * np.maximum(0, np.bincount(people.person, waits, len(people)))
     loss += 0.3 * np.maximum(0, bound - day.score) + 0.01
-    need = (
-        loss
-        * idle
-        / (10 + np.bincount(people.person, links, len(people)))
-        * random.random(len(people)) ** 0.3
-    )
+    work = 10 + np.bincount(people.person, links, len(people))
+    need = loss * idle / work * random.random(len(people)) ** 0.3
     return random.permutation(np.sort(np.argsort(-need, kind="stable")[:count])).astype(np.int32)

@@ -10,7 +10,8 @@ import numpy as np
 
 from kineplan.traffic.basics import Records
 from kineplan.traffic.day import Day
-from kineplan.traffic.scenario import ModeScoring, Scenario
+from kineplan.traffic.planning.world import usual_worth
+from kineplan.traffic.scenario import Scenario
 from kineplan.traffic.simulation import Simulation, storage
 
 COST = 5.0
@@ -27,9 +28,8 @@ def price_spillback(pages: Records, scenario: Scenario, weight: float) -> None:
         MOST_HEADWAYS, np.inf if settings.remove_stuck else settings.stuck_seconds / headway
     )
     margin = np.interp(severity, [1, MOST_HEADWAYS], [0.7, 0.3])  # Of the storage, what a queue may fill.
-    usual = max(each.performing - each.modes.get("car", ModeScoring()).per_hour for each in scenario.scoring)
     pages["spare"] = np.maximum(0, margin * storage(scenario) * headway - pages["drive"])
-    pages["spill"] = weight * COST * severity * max(0.0, usual) / 3600
+    pages["spill"] = weight * COST * severity * usual_worth(scenario)
 
 
 def gridlocked(day: Day) -> bool:

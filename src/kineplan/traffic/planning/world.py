@@ -10,7 +10,7 @@ from kineplan.traffic.day import Day
 from kineplan.traffic.graph import Graph
 from kineplan.traffic.ledger import Ledger, added_harm, arrival, crowding, expect, near, quote_from, toll
 from kineplan.traffic.routing import Taste
-from kineplan.traffic.scenario import CAR, NO_LEG, Flags, Floats, Indices, Plans
+from kineplan.traffic.scenario import CAR, NO_LEG, Flags, Floats, Indices, Plans, Scenario
 from kineplan.traffic.scoring import Rules, Times, night_score, scoring_rules, stay_score
 from kineplan.traffic.simulation import deadlines
 
@@ -75,6 +75,15 @@ class Terms(NamedTuple):
     """Whether each candidate departure gets an exact search for its own route."""
     effort: float = np.inf
     """How many vertices a search may visit for each second that it could save."""
+
+
+def usual_worth(scenario: Scenario) -> float:
+    """The utils that a second of delay costs a driver who is neither early nor late."""
+    rules = scoring_rules(scenario)
+    performing = np.array([each.performing for each in scenario.scoring]) * rules.activities["scored"].any(
+        axis=1
+    )
+    return max(LEAST_WORTH, float(np.max(performing / 3600 - rules.modes["per_second"][:, CAR])))
 
 
 def freedom(day: Day, max_shift: float) -> Freedom:
