@@ -207,6 +207,9 @@ class LinkWindows(NamedTuple):
     end: Floats = np.empty(0)
     value: Floats = np.empty(0)
 
+    def joined(self, other: "LinkWindows") -> "LinkWindows":
+        return self._make(np.append(mine, theirs) for mine, theirs in zip(self, other, strict=True))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scenario:

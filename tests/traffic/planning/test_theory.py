@@ -25,7 +25,7 @@ def test_vickreys_bottleneck(cars, capacity, early, late):
 
 def test_tolls_replace_most_of_the_bottlenecks_queue():
     result = traffic.design_tolls(bottleneck(3000, 1000, 3, 12))
-    assert result.gap_closed > 0.7
+    assert result.gap_closed > 0.8
     assert (result.tolls.end - result.tolls.start >= 300).all()
     assert result.tolls.value.max() == pytest.approx(7.2, rel=0.15)
     assert result.tolls.start[result.tolls.value.argmax()] == pytest.approx(NINE, abs=600)

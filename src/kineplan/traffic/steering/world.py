@@ -23,7 +23,7 @@ class TrueDay:
 
     def situation(self, now: float) -> Situation:
         """All of the past and present, and nothing of the future."""
-        begun = LinkWindows(*(column[self._incidents.start <= now] for column in self._incidents))
+        begun = LinkWindows._make(column[self._incidents.start <= now] for column in self._incidents)
         incidents = begun._replace(end=np.where(begun.end > now, np.inf, begun.end))
         return Situation(incidents, self.simulation.departure, self.simulation.plans)
 

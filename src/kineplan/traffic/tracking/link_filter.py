@@ -142,7 +142,7 @@ class LinkFilter:
         states = np.ascontiguousarray(states)
         particles = states.view(PARTICLE).reshape(len(states), -1, 2)
         link_model.advance(
-            particles, steps, np.empty(1, PARTICLE), self.share, start, end, rng.integers(2**32)
+            particles, steps, np.empty(1, PARTICLE), self.share, start, end, int(rng.integers(2**32))
         )
         return states
 

@@ -13,7 +13,7 @@ from math import exp, lgamma, log, sqrt
 
 import numpy as np
 
-from kineplan.compiled import inline, lean_kernel
+from kineplan.compiled import inline, int64, lean_kernel
 from kineplan.traffic.basics import Record, Records
 from kineplan.traffic.tracking.particles import (
     CLEARED,
@@ -159,7 +159,7 @@ def _release(particle: Record, onward: float, token: float, headway: float, end:
         particle.probes[0] -= uniform() * cars < particle.probes[0]
         particle.cars[0], particle.vehicles = cars - 1, particle.vehicles - 1
         if cars == 1:
-            drop(particle, np.int64(0))
+            drop(particle, int64(0))
     return token
 
 

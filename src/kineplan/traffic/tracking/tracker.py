@@ -135,8 +135,7 @@ def with_incidents(scenario: Scenario, incidents: LinkWindows) -> Scenario:
     """`scenario` with more losses of capacity."""
     if not len(incidents.link):
         return scenario
-    both = map(np.concatenate, zip(scenario.capacity_factors, incidents, strict=True))
-    return replace(scenario, capacity_factors=LinkWindows(*both))
+    return replace(scenario, capacity_factors=scenario.capacity_factors.joined(incidents))
 
 
 def checked_counts(network: Network, last: float, time: float, counts: Counts) -> Floats:

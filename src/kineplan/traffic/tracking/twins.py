@@ -75,7 +75,7 @@ class Twins:
     def first_days(self) -> "Twins":
         """A copy of the days that `flows` reads."""
         twins = copy(self)
-        twins._times = _Times(*(each[:DAYS_FOR_FLOWS].copy() for each in self._times))
+        twins._times = _Times._make(each[:DAYS_FOR_FLOWS].copy() for each in self._times)
         return twins
 
     @property
@@ -99,7 +99,7 @@ class Twins:
             counts = np.bincount(self.plans.route_links, minlength=len(self.scenario.network.link_ids))
             self._by_link = offsets(counts), np.empty(counts.sum(), PASSAGE)
             _sort_by_link(self.plans, self._by_link[0].copy(), self._by_link[1])
-        flows, times = np.zeros(len(links), FLOW), _Times(*(each[:DAYS_FOR_FLOWS] for each in self._times))
+        flows, times = np.zeros(len(links), FLOW), _Times._make(each[:DAYS_FOR_FLOWS] for each in self._times)
         _add_flows(*self._by_link, times, links, float(time), np.sqrt(6) * blur, flows)
         return flows
 

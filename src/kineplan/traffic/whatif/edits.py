@@ -11,7 +11,7 @@ from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.traffic.builtin import MOST_PEOPLE
 from kineplan.traffic.routing import fastest_routes, gather_routes
-from kineplan.traffic.scenario import CAR, Indices, LinkWindows, Network, Offsets, Population, Scenario
+from kineplan.traffic.scenario import CAR, Indices, Network, Offsets, Population, Scenario
 from kineplan.traffic.scoring import along_routes
 from kineplan.traffic.sources import load
 from kineplan.traffic.whatif.links import Changes, changed_network, listed
@@ -56,10 +56,10 @@ def edit(
     if notes:
         city = _with_detours(replace(city, network=network, notes=(*city.notes, *notes)), move_activities)
     if incidents is not None:
-        factors = _joined(city.capacity_factors, formats.read_incidents(incidents, network))
+        factors = city.capacity_factors.joined(formats.read_incidents(incidents, network))
         city = replace(city, capacity_factors=factors)
     if tolls is not None:
-        city = replace(city, tolls=_joined(city.tolls, formats.read_tolls(tolls, network)))
+        city = replace(city, tolls=city.tolls.joined(formats.read_tolls(tolls, network)))
     if demand != 1:
         old, persons = len(city.population), _sample(len(city.population), demand, seed)
         city = _noted(formats.select_persons(city, persons), f"{old:,} persons are now {len(persons):,}.")
@@ -68,10 +68,6 @@ def edit(
 
 def _noted(city: Scenario, note: str) -> Scenario:
     return replace(city, notes=(*city.notes, note))
-
-
-def _joined(old: LinkWindows, new: LinkWindows) -> LinkWindows:
-    return LinkWindows._make(np.append(old[i], new[i]) for i in range(len(old)))
 
 
 def _sample(persons: int, factor: float, seed: int) -> Offsets:
