@@ -208,7 +208,7 @@ class LinkWindows(NamedTuple):
     value: Floats = np.empty(0)
 
     def joined(self, other: "LinkWindows") -> "LinkWindows":
-        return self._make(np.append(mine, theirs) for mine, theirs in zip(self, other, strict=True))
+        return LinkWindows._make(np.append(self[column], other[column]) for column in range(len(self)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

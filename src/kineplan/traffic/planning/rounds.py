@@ -26,7 +26,7 @@ from kineplan.traffic.scoring import Times, scoring_rules
 from kineplan.traffic.simulation import deadlines
 
 MOST_CANDIDATES = 63
-PERSONS_PER_TASK = 16, 1024
+PERSONS_PER_TASK = 8, 1024
 
 
 class Planner:
