@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline, int64, lean_kernel, part
+from kineplan.compiled import inline, int64, lean_kernel, part, prefetch
 from kineplan.traffic.basics import Heap, Record, Records, least_key, pop, push, uniform
 from kineplan.traffic.scenario import CAR, Floats, Indices, Plans
 from kineplan.traffic.timetable import NEVER, Timetable, look_up
@@ -144,6 +144,7 @@ def _set_alarms(state: State, number: int, soonest: int) -> None:
     for which in range(2):
         if link.head[which] != NOBODY and link.alarm[which] == NOBODY:
             car = state.agents[link.head[which]]
+            prefetch(state.agents, car.behind)
             due = 0 if which == QUEUE and car.at + 1 == car.stop else _credit_due(link)
             if due < NEVER:
                 link.alarm[which] = max(soonest, car.ready, due)
@@ -200,6 +201,8 @@ def _serve(state: State, number: int, which: int, now: int) -> None:
             link.moved, clock.crossing = now, clock.crossing + 1
         link.credit, link.credited = link.credit - 1, now
         _append(state, link, BUFFER, person)
+        prefetch(state.plans.route_links, car.at + 1)  # For the crossing, a second from now.
+        prefetch(state.left, car.at)
 
 
 @inline
