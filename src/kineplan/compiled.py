@@ -10,6 +10,8 @@ from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
+from kineplan.kernel_cache import enable_cache
+
 F = TypeVar("F", bound=Callable[..., object])
 
 # Casts for kernels, where they make plain machine numbers. An unsigned index saves the test for a sign.
@@ -41,9 +43,14 @@ def _compiler(**options: Any) -> Callable[[Any], Any]:
     return cast(Any, numba.njit)(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
 
 
+def _cached(dispatcher: Any) -> Any:
+    enable_cache(dispatcher)
+    return dispatcher
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls."""
-    return _compiler(cache=True)(function)
+    return _cached(_compiler()(function))
 
 
 def lean_kernel(function: F) -> F:
@@ -51,7 +58,7 @@ def lean_kernel(function: F) -> F:
 
     It counts no references, which in a loop over named tuples of arrays would cost more than the work.
     """
-    return _compiler(cache=True, _nrt=False)(function)
+    return _cached(_compiler(_nrt=False)(function))
 
 
 def part(function: F) -> F:
