@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from kineplan.kinetics import runner
+from kineplan.kinetics.simulation import runner
 
 
 @pytest.fixture(params=["lanes", "sumtree"])

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kineplan import InputError
-from kineplan.kinetics import Model, simd, simulate
-from kineplan.kinetics.expressions import evaluate, parse
+from kineplan.kinetics import Model, simulate
+from kineplan.kinetics.models.expressions import evaluate, parse
+from kineplan.kinetics.simulation import simd
 
 CASES = {
     "1 - 2 - 3 + 4": 0,

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from kineplan import InputError
-from kineplan.kinetics import Binomial, Control, History, Model, ParticleFilter, Schedule, messages, optimize
-from kineplan.kinetics.controls import Controls
-from kineplan.kinetics.rewards import Objective
-from kineplan.kinetics.sampling import free_paths
+from kineplan.kinetics import Binomial, Control, History, Model, ParticleFilter, Schedule, optimize
+from kineplan.kinetics.control import messages
+from kineplan.kinetics.control.rewards import Objective
+from kineplan.kinetics.inference.free_parameters import Controls
+from kineplan.kinetics.inference.path_samples import free_paths
 
 EXACT = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kinetics_policy.py"))
 SOURCE = Model(["0 -> X @ k", "X -> 0 @ 1"], parameters={"k": 1})

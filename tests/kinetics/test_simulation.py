@@ -9,8 +9,9 @@ from scipy import sparse, stats
 from scipy.linalg import expm
 
 from kineplan import InputError
-from kineplan.kinetics import ExplosionError, Model, Schedule, ensembles, moments, runner, simulate
-from kineplan.kinetics.sampling import free_paths
+from kineplan.kinetics import ExplosionError, Model, Schedule, moments, simulate
+from kineplan.kinetics.inference.path_samples import free_paths
+from kineplan.kinetics.simulation import ensembles, runner
 
 SIR = Model(["S + I -> 2 I @ beta", "I -> R @ 0.01"], {"S": 999, "I": 1}, {"beta": 1e-4})
 

@@ -111,7 +111,9 @@ def filter_(
 ) -> None:
     """Estimate the hidden counts from data (Algorithm 1). Writes filtered.csv, a summary and a figure."""
     from kineplan import kinetics
-    from kineplan.kinetics import ensembles, search, specs
+    from kineplan.cli import kinetics_options
+    from kineplan.kinetics.control import policy_search
+    from kineplan.kinetics.simulation import ensembles
     from kineplan.parallel import cluster_or_local
 
     outputs = ["filtered.csv", "forecast.csv", "paths.csv.gz", "rates.csv", "fit.png"]
@@ -125,9 +127,10 @@ def filter_(
             summary, start=start, max_count=max_count, threads=threads, executor=executor
         )
         if fit:
-            rates = [specs.control(spec, "--fit") for spec in fit]
+            rates = [kinetics_options.control(spec, "--fit") for spec in fit]
             fitted = kinetics.fit(network, rates, history, epochs=epochs, **options)
-            network, files["rates.csv"] = fitted.model, search.parameter_table(fitted.parameters, network)
+            network = fitted.model
+            files["rates.csv"] = policy_search.parameter_table(fitted.parameters, network)
             files |= {"fit.png": _draw().fit_figure(fitted)} if figure else {}
         tracker = kinetics.ParticleFilter(
             network, history.observations, reset=history.reset, keep_paths=paths > 0, method=method, **options
@@ -142,7 +145,7 @@ def filter_(
         {"paths.csv.gz": tracker.paths(paths).table().reset_index(allow_duplicates=True)} if paths else {}
     )
     if figure:
-        noisy = map(specs.observation, observe)
+        noisy = map(kinetics_options.observation, observe)
         seen = {one.sources[0]: one.implied(y) for one, y in zip(noisy, history.values.T, strict=True)}
         files["figure.png"] = _draw().filter_figure(result, seen, ahead)
     summary |= {"log_likelihood": result.log_likelihood, "least_effective_size": result.effective_size.min()}
@@ -184,14 +187,14 @@ def optimize(
     import pandas as pd
 
     from kineplan import kinetics
-    from kineplan.kinetics import specs
+    from kineplan.cli import kinetics_options
     from kineplan.parallel import cluster_or_local
 
     if bool(data) != bool(observe) or (conditioned and not data):
         raise InputError("--data and --observe go together, and --conditioned needs both.")
     inputs = [model, data] if data else [model]
     network = _load(model, scale, settings, out, ["rates.csv", "epochs.csv", "moments.csv"], *inputs[1:])
-    controls = [specs.control(spec, "--control", every, period) for spec in control]
+    controls = [kinetics_options.control(spec, "--control", every, period) for spec in control]
     goal = dict[str, Any](
         cost=cost, final_reward=final_reward, discount=discount, update=update, epochs=epochs
     )
@@ -228,17 +231,19 @@ def optimize(
 def _load(
     path: Path, scale: float | None, settings: list[str] | None, out: Path, outputs: list[str], *others: Path
 ) -> "Model":
-    from kineplan.kinetics import read_model, specs
+    from kineplan.cli import kinetics_options
+    from kineplan.kinetics import read_model
     from kineplan.outputs import refuse_overwrite
 
     refuse_overwrite(out, [*outputs, "summary.json", "figure.png"], [path, *others])
-    return specs.with_settings(read_model(path, scale=scale), settings or ())
+    return kinetics_options.with_settings(read_model(path, scale=scale), settings or ())
 
 
 def _history(data: Path, observe: list[str], reset: list[str] | None) -> "History":
-    from kineplan.kinetics import History, read_observations, specs
+    from kineplan.cli import kinetics_options
+    from kineplan.kinetics import History, read_observations
 
-    observations = [specs.observation(spec) for spec in observe]
+    observations = [kinetics_options.observation(spec) for spec in observe]
     table = read_observations(data, [one.labels[0] for one in observations])
     return History(observations, *table, reset=tuple(reset or ()))
 

@@ -3,24 +3,27 @@
     sir = Model(["S + I -> 2 I @ beta", "I -> R @ 0.01"], {"S": 999, "I": 1}, {"beta": 1e-4})
     infected = simulate(sir, until=250, runs=10_000, seed=1)["I"]
 
+Its four parts each import only those before them: `models`, `simulation`, `inference` and `control`.
+
 Equation numbers are those of Yang, Vereshchaka and Dong (2019), "Optimizing complex interaction dynamics in
 critical infrastructure with a stochastic kinetic model".
 """
 
-from kineplan.kinetics.cloud import Cloud
-from kineplan.kinetics.controls import Control
-from kineplan.kinetics.dynamics import Propagator
-from kineplan.kinetics.ensembles import Ensemble, Moments, moments, simulate
-from kineplan.kinetics.files import read_model, read_observations
-from kineplan.kinetics.filtering import Filtered, ImpossibleObservationError, ParticleFilter
-from kineplan.kinetics.fitting import Fit, fit
-from kineplan.kinetics.model import Model
-from kineplan.kinetics.observations import Binomial, Gaussian, Observation, Poisson
-from kineplan.kinetics.paths import Trajectory, trajectories
-from kineplan.kinetics.runner import Engine, ExplosionError
-from kineplan.kinetics.sampling import History
-from kineplan.kinetics.schedule import Schedule
-from kineplan.kinetics.search import Policy, optimize
+from kineplan.kinetics.control.policy_search import Policy, optimize
+from kineplan.kinetics.inference.cloud import Cloud
+from kineplan.kinetics.inference.data import read_observations
+from kineplan.kinetics.inference.dynamics import Propagator
+from kineplan.kinetics.inference.fitting import Fit, fit
+from kineplan.kinetics.inference.free_parameters import Control
+from kineplan.kinetics.inference.observations import Binomial, Gaussian, Observation, Poisson
+from kineplan.kinetics.inference.particle_filter import Filtered, ImpossibleObservationError, ParticleFilter
+from kineplan.kinetics.inference.path_samples import History
+from kineplan.kinetics.models.model import Model
+from kineplan.kinetics.models.reading import read_model
+from kineplan.kinetics.models.schedule import Schedule
+from kineplan.kinetics.simulation.ensembles import Ensemble, Moments, moments, simulate
+from kineplan.kinetics.simulation.runner import Engine, ExplosionError
+from kineplan.kinetics.simulation.trajectories import Trajectory, trajectories
 
 __all__ = [
     "Binomial",

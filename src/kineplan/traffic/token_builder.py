@@ -9,7 +9,7 @@ import numpy as np
 
 from kineplan.errors import InputError, TooLargeError
 from kineplan.kinetics import Control, Schedule
-from kineplan.kinetics.definition import Definition, Reaction
+from kineplan.kinetics.models.definition import Definition, Reaction
 from kineplan.traffic.routing import fastest_routes
 from kineplan.traffic.scenario import CAR, ActivityScoring, Floats, ModeScoring, Scenario
 from kineplan.traffic.simulation import Simulation

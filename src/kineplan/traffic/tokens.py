@@ -24,7 +24,7 @@ from scipy import sparse
 from kineplan import kinetics
 from kineplan.errors import InputError
 from kineplan.kinetics import Control, Model, Policy, Schedule
-from kineplan.kinetics.runner import check_size
+from kineplan.kinetics.simulation.runner import check_size
 from kineplan.traffic.day import Day
 from kineplan.traffic.routing import offsets
 from kineplan.traffic.scenario import Floats, Indices, Plans, Scenario

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from kineplan.errors import InputError
-from kineplan.kinetics.expressions import evaluate, names
-from kineplan.kinetics.model import Model, require
-from kineplan.kinetics.schedule import MAX_CHANGES, Schedule
+from kineplan.kinetics.models.expressions import evaluate, names
+from kineplan.kinetics.models.model import Model, require
+from kineplan.kinetics.models.schedule import MAX_CHANGES, Schedule
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import libsbml
 
 from kineplan.errors import InputError
-from kineplan.kinetics.expressions import MAX_DEPTH, Tree, apply, substitute, within_limits
+from kineplan.kinetics.models.expressions import MAX_DEPTH, Tree, apply, substitute, within_limits
 
 
 def _by_type(prefix: str, table: dict[str, Any]) -> dict[int, Any]:

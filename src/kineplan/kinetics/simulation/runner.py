@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kineplan.errors import InputError, KineplanError
-from kineplan.kinetics import hazards, lanes, leap, sumtree
-from kineplan.kinetics.hazards import Batch, Timeline
-from kineplan.kinetics.model import Model
-from kineplan.kinetics.simd import WIDTH
-from kineplan.kinetics.waiting import late_progress_bar
+from kineplan.kinetics.models.model import Model
+from kineplan.kinetics.simulation import hazards, lanes, leap, sumtree
+from kineplan.kinetics.simulation.hazards import Batch, Timeline
+from kineplan.kinetics.simulation.late_progress import late_progress_bar
+from kineplan.kinetics.simulation.simd import WIDTH
 from kineplan.parallel import run_tasks, thread_count
 
 Seed = int | np.random.Generator | None

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.compiled import inline, lean_kernel, part
-from kineplan.kinetics import hazards
-from kineplan.kinetics.hazards import RUN, STOP, Batch, Timeline, has_events, law, record, settle
-from kineplan.kinetics.network import Network
-from kineplan.kinetics.simd import (
+from kineplan.kinetics.models.network import Network
+from kineplan.kinetics.simulation import hazards
+from kineplan.kinetics.simulation.hazards import RUN, STOP, Batch, Timeline, has_events, law, record, settle
+from kineplan.kinetics.simulation.simd import (
     WIDTH,
     Value,
     bits,

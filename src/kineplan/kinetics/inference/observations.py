@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.special import gammaln, xlog1py, xlogy
 
 from kineplan.errors import InputError
-from kineplan.kinetics.expressions import names
-from kineplan.kinetics.model import Model, require
+from kineplan.kinetics.models.expressions import names
+from kineplan.kinetics.models.model import Model, require
 
 Observed = str | Sequence[str | int] | Mapping[str, str | int] | np.ndarray
 

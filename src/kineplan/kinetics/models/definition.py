@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from kineplan.errors import InputError
-from kineplan.kinetics.expressions import Tree, names, substitute
+from kineplan.kinetics.models.expressions import Tree, names, substitute
 
 
 class Reaction(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.compiled import inline, lean_kernel, part
-from kineplan.kinetics import simd
-from kineplan.kinetics.network import BEGIN, END, FIRST, OFFSET, OPCODE, SECOND, Network
-from kineplan.kinetics.simd import Value, bits, load, store, where
+from kineplan.kinetics.models.network import BEGIN, END, FIRST, OFFSET, OPCODE, SECOND, Network
+from kineplan.kinetics.simulation import simd
+from kineplan.kinetics.simulation.simd import Value, bits, load, store, where
 
 DONE, PAUSED, BAD_RATE, ENDLESS_EVENTS, OVERFLOW = range(5)  # Why a kernel returned.
 RUN, STOP, LOGGED = range(3)  # The entries of a cursor, which tells a paused kernel where to go on.

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.kinetics import runner
-from kineplan.kinetics.controls import Chosen, Controls
-from kineplan.kinetics.ensembles import time_grid
-from kineplan.kinetics.model import Initial, Model
-from kineplan.kinetics.sampling import History, conditioned_paths
-from kineplan.kinetics.waiting import late_progress_bar
+from kineplan.kinetics.inference.free_parameters import Chosen, Controls
+from kineplan.kinetics.inference.path_samples import History, conditioned_paths
+from kineplan.kinetics.models.model import Initial, Model
+from kineplan.kinetics.simulation import runner
+from kineplan.kinetics.simulation.ensembles import time_grid
+from kineplan.kinetics.simulation.late_progress import late_progress_bar
 
 LONGEST_STEP = 0.5  # In log rate, for a stretched step.
 

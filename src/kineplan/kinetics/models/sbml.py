@@ -7,9 +7,9 @@ import libsbml
 from lxml import etree
 
 from kineplan.errors import InputError, errors_at
-from kineplan.kinetics.definition import Definition, Event, Reaction, written_out
-from kineplan.kinetics.expressions import Tree, evaluate, names, substitute
-from kineplan.kinetics.mathml import Formulas
+from kineplan.kinetics.models.definition import Definition, Event, Reaction, written_out
+from kineplan.kinetics.models.expressions import Tree, evaluate, names, substitute
+from kineplan.kinetics.models.mathml import Formulas
 
 _SCALE = "Say how many molecules make one unit of substance with `scale` (--scale)."
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kineplan.errors import InputError
-from kineplan.kinetics import runner
-from kineplan.kinetics.model import Initial, Model, require
-from kineplan.kinetics.runner import Engine, Seed
-from kineplan.kinetics.waiting import late_progress_bar
+from kineplan.kinetics.models.model import Initial, Model, require
+from kineplan.kinetics.simulation import runner
+from kineplan.kinetics.simulation.late_progress import late_progress_bar
+from kineplan.kinetics.simulation.runner import Engine, Seed
 
 if TYPE_CHECKING:
     import pandas as pd

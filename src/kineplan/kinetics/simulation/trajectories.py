@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from kineplan.compiled import lean_kernel
 from kineplan.errors import InputError
-from kineplan.kinetics import hazards, runner, sumtree
-from kineplan.kinetics.ensembles import time_grid
-from kineplan.kinetics.hazards import Timeline, copy, has_events, settle
-from kineplan.kinetics.model import Initial, Model, require
-from kineplan.kinetics.network import Network
-from kineplan.kinetics.runner import Engine, Job, Seed, Task
+from kineplan.kinetics.models.model import Initial, Model, require
+from kineplan.kinetics.models.network import Network
+from kineplan.kinetics.simulation import hazards, runner, sumtree
+from kineplan.kinetics.simulation.ensembles import time_grid
+from kineplan.kinetics.simulation.hazards import Timeline, copy, has_events, settle
+from kineplan.kinetics.simulation.runner import Engine, Job, Seed, Task
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from kineplan.errors import InputError
-from kineplan.kinetics import building
-from kineplan.kinetics.definition import Definition, PoissonStart
-from kineplan.kinetics.expressions import Tree, evaluate, names, parse, substitute
-from kineplan.kinetics.schedule import Schedule
-from kineplan.kinetics.text import parse_model, start
+from kineplan.kinetics.models.definition import Definition, PoissonStart
+from kineplan.kinetics.models.expressions import Tree, evaluate, names, parse, substitute
+from kineplan.kinetics.models.schedule import Schedule
+from kineplan.kinetics.models.structure import Structure, from_definition, from_matrices
+from kineplan.kinetics.models.text_format import parse_model, start
 
 Initial = Mapping[str, Any] | ArrayLike
 MAX_COUNT = 2.0**53  # Counts are held as doubles, which are exact up to here.
@@ -42,7 +42,7 @@ class Model:
         if not isinstance(statements, Definition):
             lines = statements.splitlines() if isinstance(statements, str) else statements
             statements = parse_model(lines, initial or {}, parameters or {})
-        self._adopt(building.from_definition(statements), statements.initial, statements.parameters)
+        self._adopt(from_definition(statements), statements.initial, statements.parameters)
 
     @classmethod
     def from_arrays(
@@ -60,13 +60,13 @@ class Model:
         The constants become the parameter `rates`: one for each reaction, or a `Schedule` of such rows.
         """
         model = cls.__new__(cls)
-        structure = building.from_matrices(reactants, products, species, control_species)
+        structure = from_matrices(reactants, products, species, control_species)
         if not isinstance(rates, Schedule) and np.ndim(rates) == 0:
             rates = np.full(len(structure.reactions), rates)
         model._adopt(structure, initial, {"rates": rates})
         return model
 
-    def _adopt(self, structure: building.Structure, initial: Initial, parameters: Mapping[str, Any]) -> None:
+    def _adopt(self, structure: Structure, initial: Initial, parameters: Mapping[str, Any]) -> None:
         self.structure, self.network = structure, structure.network
         self.species, self.reactions = structure.species, structure.reactions
         self.columns, self.control_species = structure.columns, structure.control_species

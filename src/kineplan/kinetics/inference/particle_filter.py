@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kineplan.errors import InputError, KineplanError
-from kineplan.kinetics import runner
-from kineplan.kinetics.cloud import SCHEMES, Cloud, Genealogy
-from kineplan.kinetics.dynamics import ModelDynamics, Propagator
-from kineplan.kinetics.ensembles import Ensemble, time_grid
-from kineplan.kinetics.model import Initial, Model, require
-from kineplan.kinetics.observations import Likelihood, Observation
-from kineplan.kinetics.waiting import late_progress_bar
+from kineplan.kinetics.inference.cloud import SCHEMES, Cloud, Genealogy
+from kineplan.kinetics.inference.dynamics import ModelDynamics, Propagator
+from kineplan.kinetics.inference.observations import Likelihood, Observation
+from kineplan.kinetics.models.model import Initial, Model, require
+from kineplan.kinetics.simulation import runner
+from kineplan.kinetics.simulation.ensembles import Ensemble, time_grid
+from kineplan.kinetics.simulation.late_progress import late_progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.kinetics import runner
-from kineplan.kinetics.controls import Chosen, Controls
-from kineplan.kinetics.ensembles import Ensemble, Moments, time_grid
-from kineplan.kinetics.filtering import ParticleFilter
-from kineplan.kinetics.messages import gradient, to_go
-from kineplan.kinetics.model import Initial, Model, require
-from kineplan.kinetics.rewards import Objective, Reward
-from kineplan.kinetics.sampling import History, Sample, conditioned_paths, free_paths
-from kineplan.kinetics.schedule import Schedule
-from kineplan.kinetics.waiting import late_progress_bar
+from kineplan.kinetics.control.messages import gradient, to_go
+from kineplan.kinetics.control.rewards import Objective, Reward
+from kineplan.kinetics.inference.free_parameters import Chosen, Controls
+from kineplan.kinetics.inference.particle_filter import ParticleFilter
+from kineplan.kinetics.inference.path_samples import History, Sample, conditioned_paths, free_paths
+from kineplan.kinetics.models.model import Initial, Model, require
+from kineplan.kinetics.models.schedule import Schedule
+from kineplan.kinetics.simulation import runner
+from kineplan.kinetics.simulation.ensembles import Ensemble, Moments, time_grid
+from kineplan.kinetics.simulation.late_progress import late_progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kineplan.errors import InputError, errors_at
-from kineplan.kinetics.definition import Definition, Event, PoissonStart, Reaction
-from kineplan.kinetics.expressions import NAME, evaluate, names, parse
-from kineplan.kinetics.schedule import Schedule
+from kineplan.kinetics.models.definition import Definition, Event, PoissonStart, Reaction
+from kineplan.kinetics.models.expressions import NAME, evaluate, names, parse
+from kineplan.kinetics.models.schedule import Schedule
 
 MAX_MOLECULES = 10**9  # Of one species, on one side of a reaction.
 _KEYWORD = re.compile(r"(format|species|control\s+species|parameters?|output|at|when)\b:?(.*)", re.IGNORECASE)

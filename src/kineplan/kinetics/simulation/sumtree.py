@@ -19,8 +19,9 @@ import numpy as np
 from numpy import uint64
 
 from kineplan.compiled import inline, lean_kernel, part, prefetch
-from kineplan.kinetics import hazards, simd
-from kineplan.kinetics.hazards import (
+from kineplan.kinetics.models.network import Network
+from kineplan.kinetics.simulation import hazards, simd
+from kineplan.kinetics.simulation.hazards import (
     LOGGED,
     RUN,
     STOP,
@@ -32,8 +33,7 @@ from kineplan.kinetics.hazards import (
     record,
     settle,
 )
-from kineplan.kinetics.network import Network
-from kineplan.kinetics.simd import (
+from kineplan.kinetics.simulation.simd import (
     WIDTH,
     Value,
     bits,

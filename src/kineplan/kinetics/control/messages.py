@@ -26,10 +26,10 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from kineplan.compiled import lean_kernel
-from kineplan.kinetics.hazards import copy, law
-from kineplan.kinetics.model import Model
-from kineplan.kinetics.network import Network
-from kineplan.kinetics.sampling import Sample
+from kineplan.kinetics.inference.path_samples import Sample
+from kineplan.kinetics.models.model import Model
+from kineplan.kinetics.models.network import Network
+from kineplan.kinetics.simulation.hazards import copy, law
 
 PATHS_FOR_MESSAGES = 128
 DENSE_UP_TO = 120  # Species.

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from kineplan.errors import InputError, errors_at
-from kineplan.kinetics.definition import Definition, Event, Reaction, written_out
-from kineplan.kinetics.expressions import Tree, names, substitute
-from kineplan.kinetics.network import Compiler, Network
+from kineplan.kinetics.models.definition import Definition, Event, Reaction, written_out
+from kineplan.kinetics.models.expressions import Tree, names, substitute
+from kineplan.kinetics.models.network import Compiler, Network
 
 
 class Structure(NamedTuple):

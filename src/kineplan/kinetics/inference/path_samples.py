@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.kinetics import runner
-from kineplan.kinetics.dynamics import ModelDynamics
-from kineplan.kinetics.ensembles import time_grid
-from kineplan.kinetics.filtering import Observations, ParticleFilter
-from kineplan.kinetics.hazards import EXPOSURE, FIRINGS
-from kineplan.kinetics.model import Initial, Model
-from kineplan.kinetics.runner import Engine
+from kineplan.kinetics.inference.dynamics import ModelDynamics
+from kineplan.kinetics.inference.particle_filter import Observations, ParticleFilter
+from kineplan.kinetics.models.model import Initial, Model
+from kineplan.kinetics.simulation import runner
+from kineplan.kinetics.simulation.ensembles import time_grid
+from kineplan.kinetics.simulation.hazards import EXPOSURE, FIRINGS
+from kineplan.kinetics.simulation.runner import Engine
 
 
 @dataclass(frozen=True)

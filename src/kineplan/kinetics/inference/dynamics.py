@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from kineplan.kinetics import runner
-from kineplan.kinetics.model import Initial, Model
-from kineplan.kinetics.runner import Engine
+from kineplan.kinetics.models.model import Initial, Model
+from kineplan.kinetics.simulation import runner
+from kineplan.kinetics.simulation.runner import Engine
 
 
 class Propagator(Protocol):

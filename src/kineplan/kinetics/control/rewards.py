@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.kinetics.controls import Controls
-from kineplan.kinetics.expressions import Tree, evaluate, names
-from kineplan.kinetics.model import Model, require
-from kineplan.kinetics.schedule import Schedule
+from kineplan.kinetics.inference.free_parameters import Controls
+from kineplan.kinetics.models.expressions import Tree, evaluate, names
+from kineplan.kinetics.models.model import Model, require
+from kineplan.kinetics.models.schedule import Schedule
 
 Reward = str | Mapping[str, float | Schedule]
 

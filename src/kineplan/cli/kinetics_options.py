@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
 from kineplan.errors import InputError, errors_at
-from kineplan.kinetics import text
-from kineplan.kinetics.controls import Control
-from kineplan.kinetics.model import Model, require
-from kineplan.kinetics.observations import Binomial, Gaussian, Observation, Poisson
+from kineplan.kinetics.inference.free_parameters import Control
+from kineplan.kinetics.inference.observations import Binomial, Gaussian, Observation, Poisson
+from kineplan.kinetics.models import text_format
+from kineplan.kinetics.models.model import Model, require
 
 _NOISES = {"binomial": Binomial, "poisson": Poisson, "gaussian": Gaussian}
 
@@ -27,9 +27,9 @@ def with_settings(model: Model, settings: Iterable[str]) -> Model:
                 raise InputError("Write NAME=VALUE.")
             require(name, [*model.parameters, *model.species], "a parameter or a species of the model")
             if name in model.parameters:
-                parameters[name] = text.parameter(value)
+                parameters[name] = text_format.parameter(value)
             else:
-                initial[name] = text.start(value)
+                initial[name] = text_format.start(value)
     return model.replace(initial=initial, parameters=parameters)
 
 
@@ -40,7 +40,9 @@ def observation(spec: str) -> Observation:
         if kind.lower() not in _NOISES or not (number or kind.lower() == "poisson"):
             raise InputError("Write SPECIES:gaussian:SD, SPECIES:binomial:SHARE or SPECIES:poisson:SCALE.")
         label, *source = (part.strip() for part in re.split(r"(?<![<>=!])=(?!=)", subject, maxsplit=1))
-        return _NOISES[kind.lower()]({label: source[0] if source else label}, text.number(number or "1"))
+        return _NOISES[kind.lower()](
+            {label: source[0] if source else label}, text_format.number(number or "1")
+        )
 
 
 def control(spec: str, option: str, every: float | None = None, period: float | None = None) -> Control:
@@ -51,7 +53,7 @@ def control(spec: str, option: str, every: float | None = None, period: float | 
         if equals and not colon:
             raise InputError("Write NAME, or NAME=LOW:HIGH.")
         limits = (
-            text.number(low or "0"),
-            text.number(high) if high.lower() not in ("", "inf") else float("inf"),
+            text_format.number(low or "0"),
+            text_format.number(high) if high.lower() not in ("", "inf") else float("inf"),
         )
         return Control(name.strip(), *limits, every=every, period=period)

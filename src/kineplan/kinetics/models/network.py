@@ -15,8 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from kineplan.errors import InputError
-from kineplan.kinetics.definition import Event, Reaction
-from kineplan.kinetics.expressions import OPERATIONS, Tree, apply, names, walk
+from kineplan.kinetics.models.definition import Event, Reaction
+from kineplan.kinetics.models.expressions import OPERATIONS, Tree, apply, names, walk
 
 MAX_ORDER = 20
 OPCODE = {name: code for code, name in enumerate(OPERATIONS)}

@@ -1,0 +1,1 @@
+"""Policy search: the parameters with the highest expected reward. It imports `inference`."""

@@ -1,0 +1,1 @@
+"""Hidden states and parameters from data: filtering and fitting. It imports `simulation`."""
