@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,8 @@ def off_schedule(config, plans, path):
     """Write the plans again with 5 minutes' noise on every activity's end."""
     city = traffic.load(config, plans=plans)
     noise = np.rint(np.random.default_rng(1).normal(0, 300, len(city.plans.end_time)))
-    ends, durations = (np.maximum(0, each + noise) for each in city.plans[:2])
-    formats.write_plans(city, city.plans._replace(end_time=ends, duration=durations), path)
+    ends, durations = (np.maximum(0, each + noise) for each in (city.plans.end_time, city.plans.duration))
+    formats.write_plans(city, replace(city.plans, end_time=ends, duration=durations), path)
     return path
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from kineplan import traffic
 from kineplan.traffic.baselines.coevolution import Strategy, coevolve
+from kineplan.traffic.baselines.comparison_result import MethodRuns
 from kineplan.traffic.baselines.empty_road import empty_road_plans
-from kineplan.traffic.baselines.methods import Course, best_of, judge
-from kineplan.traffic.baselines.result import Row
+from kineplan.traffic.baselines.methods import SearchResult, best_of, judge
 
 DATA = Path(__file__).parents[2] / "shared/data/matsim"
 SEEDS = range(3)
@@ -44,7 +44,7 @@ def cell(row, column):
 
 def measure(scenario, search, seeds=SEEDS):
     """A row for a search that `compare` does not offer."""
-    row = Row(0)
+    row = MethodRuns(0)
     for seed in seeds:
         start = time.process_time()
         course = search(seed)
@@ -56,7 +56,7 @@ def table(title, scenario):
     result = traffic.compare(scenario, seeds=len(SEEDS))
     rows = [(f"`{name}`", row) for name, row in result.rows.items()]
     ties = measure(
-        scenario, lambda seed: Course(empty_road_plans(scenario, ties="random", seed=seed), np.zeros(1))
+        scenario, lambda seed: SearchResult(empty_road_plans(scenario, ties="random", seed=seed), np.zeros(1))
     )
     show(title, [rows[0], ("`baseline`, random ties", ties), *rows[1:]])
     return result
@@ -81,14 +81,14 @@ def berlin():
 
 def settings():
     from kineplan.traffic.baselines.neural import Training, train
-    from kineplan.traffic.baselines.rates import search_rates
+    from kineplan.traffic.baselines.token_rates import search_rates
 
     town = traffic.synthtown()
     searches = {
         "`coevolution`, shifts of ±30 minutes": (coevolve, 200, {"strategy": Strategy(mutation_range=1800)}),
         "`coevolution`, β = 20": (coevolve, 200, {"strategy": Strategy(beta=20)}),
         "`coevolution`, β = 20, 2,000 epochs": (coevolve, 2000, {"strategy": Strategy(beta=20)}),
-        "`neural`, learning rate 0.001": (train, 100, {"training": Training(learning_rate=1e-3)}),
+        "`neural`, learning rate 0.005": (train, 100, {"training": Training(learning_rate=5e-3)}),
         "`neural`, learning rate 0.02": (train, 100, {"training": Training(learning_rate=2e-2)}),
         "`neural`, 5-minute steps": (train, 100, {"training": Training(step=5)}),
         "`skm-rates`, 100 epochs": (search_rates, 100, {}),

@@ -140,7 +140,7 @@ def main():
         print(f"| {problem.name} | {gains[-1]:.2%} | {np.flatnonzero(gains < 0.99)[-1] + 1} |", flush=True)
 
     from kineplan.traffic.builtin import synthtown
-    from kineplan.traffic.simulation import Simulation
+    from kineplan.traffic.simulation.simulator import Simulation
     from kineplan.traffic.tokens import token_network
 
     network = token_network(synthtown())

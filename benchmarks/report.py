@@ -32,7 +32,7 @@ def measure(result):
     report.page(result).html()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    persons, passages = len(result.after.score), len(result.plans.route_links)
+    persons, passages = len(result.after.score), len(result.plans.legs.route_links)
     print(f"| {persons:,} | {passages:,} | {seconds:.2f} | {peak / 1e6:.0f} | {size / 1e6:.1f} |")
 
 

@@ -29,7 +29,6 @@ import uxsim
 
 from kineplan import traffic
 from kineplan.traffic.builtin import HOME, WORK, daily_tours, grid
-from kineplan.traffic.routing import offsets
 
 CAPACITY, SPEED, CELL, PLATOON = 1800, 50 / 3.6, 7.5, 5
 
@@ -61,9 +60,9 @@ def run_kineplan(network, trips):
         links=np.array([(route[0], route[-1]) for route in routes]),
         end_time=[(second, np.nan) for second, _ in trips],
     )
-    plans = scenario.plans._replace(
-        route_first=offsets(np.ravel([(len(route), 0) for route in routes])),
-        route_links=np.concatenate(routes).astype(np.int32),
+    lengths = np.array([len(route) for route in routes])
+    plans = scenario.plans.with_routes(
+        np.arange(len(routes)), lengths, np.concatenate(routes).astype(np.int32)
     )
     times = []
     for _ in range(6):

@@ -17,9 +17,8 @@ import numpy as np
 
 from kineplan import traffic
 from kineplan.traffic import formats
-from kineplan.traffic.tracking.probes import minutes_between
-from kineplan.traffic.tracking.tracker import with_incidents
-from kineplan.traffic.tracking.twins import Twins
+from kineplan.traffic.model.probes import minutes_between
+from kineplan.traffic.tracking.ensemble import Ensemble
 
 SHARED = Path(__file__).parents[2] / "shared"
 CITIES = {"synthtown": ("synthtown", 0.1, 40), "berlin": (SHARED / "data/matsim/berlin", 0.2, 20)}
@@ -34,8 +33,9 @@ def planned(name):
 
 def incidents(scenario, seed):
     """Three links by volume. The peak is when the middle 80% of the morning's trips begin."""
-    random, ends = np.random.default_rng([seed, 9]), scenario.plans.end_time
-    volume = np.bincount(scenario.plans.route_links, minlength=len(scenario.network.link_ids))
+    random = np.random.default_rng([seed, 9])
+    ends = scenario.plans.end_time
+    volume = np.bincount(scenario.plans.legs.route_links, minlength=len(scenario.network.link_ids))
     start = random.uniform(*np.quantile(ends[ends < 12 * 3600], [0.1, 0.9]), 3).round()
     links = random.choice(len(volume), 3, replace=False, p=volume / volume.sum()).astype(np.int32)
     return traffic.LinkWindows(
@@ -45,13 +45,13 @@ def incidents(scenario, seed):
 
 def counts(days, times):
     """Times × links: the mean number of vehicles."""
-    twins = Twins(days)
-    return np.array([twins.census(each).vehicles for each in times], np.float32)
+    ensemble = Ensemble(days)
+    return np.array([ensemble.occupancy(each).vehicles for each in times], np.float32)
 
 
 def own_day(scenario, share, seed, times):
     """The true counts, the probes, and the links to judge: in Berlin, those that the incidents affect."""
-    day = traffic.simulate(with_incidents(scenario, incidents(scenario, seed)), jitter=JITTER, seed=seed)
+    day = traffic.simulate(scenario.with_incidents(incidents(scenario, seed)), jitter=JITTER, seed=seed)
     truth = counts([day], times)
     change = abs(truth - counts([traffic.simulate(scenario, jitter=JITTER, seed=seed)], times)).max(axis=0)
     return truth, traffic.sample_probes(day, share, seed=seed), (change >= 3) | (scenario.name == "synthtown")
@@ -59,12 +59,12 @@ def own_day(scenario, share, seed, times):
 
 def matsim_day(scenario, share, seed, times):
     noise = np.random.default_rng([seed, 8]).normal(0, 60 * JITTER, len(scenario.plans.end_time)).round()
-    plans = scenario.plans._replace(
-        end_time=scenario.plans.end_time + noise, duration=scenario.plans.duration + noise
+    plans = replace(
+        scenario.plans, end_time=scenario.plans.end_time + noise, duration=scenario.plans.duration + noise
     )
     with TemporaryDirectory() as folder:
         formats.write_scenario(
-            with_incidents(replace(scenario, plans=plans), incidents(scenario, seed)), folder
+            replace(scenario, plans=plans).with_incidents(incidents(scenario, seed)), folder
         )
         command = [SHARED / "tools/matsim-referee", f"{folder}/config.xml", "--out", f"{folder}/out"]
         subprocess.run(command, check=True, capture_output=True)
@@ -77,25 +77,32 @@ def matsim_day(scenario, share, seed, times):
 
 
 def tracking(name, days, true_day=own_day):
-    scenario, share = planned(name), CITIES[name][1]
+    scenario = planned(name)
+    share = CITIES[name][1]
     usual = [traffic.simulate(scenario, jitter=JITTER, seed=9000 + k) for k in range(32)]
-    times, rows = minutes_between(*Twins(usual).span), []
+    times = minutes_between(*Ensemble(usual).span)
+    rows = []
     plans = counts([traffic.simulate(scenario)], times), counts(usual, times)
     for seed in days:
         truth, probes, judged = true_day(scenario, share, seed, times)
         if not judged.any():
             continue
-        random, used = np.random.default_rng(seed), np.flatnonzero(truth.any(axis=0) & ~judged)
+        random = np.random.default_rng(seed)
+        used = np.flatnonzero(truth.any(axis=0) & ~judged)
         links = np.append(np.flatnonzero(judged), random.permutation(used)[:300])
-        truth, own = truth[:, links], judged[links]
+        truth = truth[:, links]
+        own = judged[links]
         seen, mean, rank = np.empty((3, *truth.shape))
-        begun, checking = time.process_time(), 0.0
+        begun = time.process_time()
+        checking = 0.0
         tracker = traffic.Tracker(scenario, share, seed=seed)
         for row, now in enumerate(times):
             tracker.observe(now, np.nan_to_num(probes.at(now)))
-            estimate, paused = tracker.estimate(), time.process_time()
+            estimate = tracker.estimate()
+            paused = time.process_time()
             below, up_to = (estimate.at_most(truth[row] - less, links) for less in (1, 0))
-            seen[row], mean[row] = estimate.probes[links], estimate.vehicles[links]
+            seen[row] = estimate.probes[links]
+            mean[row] = estimate.vehicles[links]
             rank[row] = below + (up_to - below) * random.random(len(below))
             checking += time.process_time() - paused
         spent = time.process_time() - begun - checking
@@ -124,14 +131,14 @@ def tracking(name, days, true_day=own_day):
 
 
 def steering(name, days):
-    scenario, rows = planned(name), []
+    scenario = planned(name)
+    rows = []
     for seed in days:
-        options, begun = (
-            {"probe_share": CITIES[name][1], "seed": seed, "progress": False},
-            time.process_time(),
-        )
+        options = {"probe_share": CITIES[name][1], "seed": seed, "progress": False}
+        begun = time.process_time()
         day = traffic.steer(scenario, incidents(scenario, seed), **options)
-        spent, quiet = time.process_time() - begun, traffic.steer(scenario, **options)
+        spent = time.process_time() - begun
+        quiet = traffic.steer(scenario, **options)
         scores = day.no_incidents, day.closed_loop, day.full_knowledge
         calm = quiet.closed_loop.mean_score - quiet.open_loop.mean_score
         rows.append([*(each.mean_score - day.open_loop.mean_score for each in scores), calm, spent])
@@ -163,12 +170,11 @@ def ratio_of(top, bottom):
 
 def main(part, *rest):
     if part == "matsim":
-        name, figures = (
-            "SynthTown in MATSim",
-            tracking("synthtown", range(int(rest[0]) if rest else 20), matsim_day),
-        )
+        name = "SynthTown in MATSim"
+        figures = tracking("synthtown", range(int(rest[0]) if rest else 20), matsim_day)
     else:
-        name, days = rest[0], range(int(rest[1]) if rest[1:] else CITIES[rest[0]][2])
+        name = rest[0]
+        days = range(int(rest[1]) if rest[1:] else CITIES[rest[0]][2])
         figures = {"track": tracking, "steer": steering}[part](name, days)
     print(
         f"| | {name} |\n|---|---|", *(f"| {label} | {value} |" for label, value in figures.items()), sep="\n"

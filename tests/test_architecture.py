@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "kineplan"
 MAY_IMPORT = {  # Besides itself and the shared top-level modules.
     "shared": set(),
+    "outputs": set(),
     "tables": set(),
     "kinetics": {"tables"},
     "swarm": {"tables"},
@@ -20,6 +22,10 @@ MAY_IMPORT = {  # Besides itself and the shared top-level modules.
     "report": {"tables", "kinetics", "swarm", "traffic"},
     "cli": {"tables", "kinetics", "swarm", "traffic", "report"},
 }
+TRAFFIC_LAYERS = """
+    base model scoring routing records frames formats builtin loading results simulation planning whatif
+    tokens tracking steering baselines
+""".split()  # noqa: SIM905
 
 
 def imports():
@@ -46,21 +52,42 @@ def test_packages_import_only_those_below_them():
     wrong = [
         (file, name)
         for file, name in OWN
-        if layer(name[0]) not in {"shared", (own := layer(file.split("/")[0])), *MAY_IMPORT[own]}
+        if layer(name[0]) not in {"shared", "outputs", (own := layer(file.split("/")[0])), *MAY_IMPORT[own]}
         and file != "__main__.py"
     ]
     assert wrong == []
 
 
-def test_traffic_does_not_rest_on_its_baselines():
-    users = {file for file, name in OWN if name[:2] == ["traffic", "baselines"]}
-    allowed = ("traffic/baselines/", "traffic/__init__.py", "report/", "cli/")
-    assert {file for file in users if not file.startswith(allowed)} == set()
+def test_traffics_layers_import_only_those_below_them():
+    parts = {path.stem for path in (SOURCE / "traffic").iterdir() if not path.name.startswith("__")}
+    assert parts == set(TRAFFIC_LAYERS)
+    rank = TRAFFIC_LAYERS.index
+    wrong = [
+        (file, name)
+        for file, name in OWN
+        if file.startswith("traffic/") and file != "traffic/__init__.py" and name[0] == "traffic"
+        if name[1] not in parts or rank(name[1]) > rank(file.split("/")[1].removesuffix(".py"))
+    ]
+    assert wrong == []
+
+
+def test_no_import_circle_even_within_functions():
+    def file_of(name):
+        for length in range(len(name), 0, -1):
+            for candidate in ("/".join(name[:length]) + ".py", "/".join([*name[:length], "__init__.py"])):
+                if (SOURCE / candidate).is_file():
+                    return candidate
+        return "__init__.py"
+
+    graph = TopologicalSorter()
+    for file, name in OWN:
+        graph.add(file, file_of(name))
+    assert len(list(graph.static_order())) > 200  # It raises on a circle, and names its files.
 
 
 def test_only_the_readers_know_xml():
     users = {file for file, name in IMPORTS if name.split(".")[0] in ("xml", "lxml", "libsbml")}
-    allowed = ("traffic/formats/", "kinetics/sbml.py", "kinetics/mathml.py")
+    allowed = ("traffic/formats/", "kinetics/models/sbml", "kinetics/models/mathml")
     assert {file for file in users if not file.startswith(allowed)} == set()
 
 

@@ -19,7 +19,8 @@ WRITER = "import os, sys; from kineplan.outputs import output_folder\nwith outpu
 
 
 def contents(folder):
-    return {file.name: file.is_file() and file.read_bytes() for file in folder.iterdir()}
+    files = (file for file in folder.iterdir() if not file.name.startswith(".kineplan-"))
+    return {file.name: file.is_file() and file.read_bytes() for file in files}
 
 
 def write(folder, *names, inputs=(), then=lambda: None):
@@ -31,8 +32,10 @@ def write(folder, *names, inputs=(), then=lambda: None):
 
 @pytest.fixture
 def earlier(tmp_path):
-    for name in "ab":
-        (tmp_path / name).write_text("old")
+    """A folder with the file "a" of an earlier run, and the user's "b"."""
+    with output_folder(tmp_path) as scratch:
+        (scratch / "a").write_text("old")
+    (tmp_path / "b").write_text("old")
     return contents(tmp_path)
 
 
@@ -95,13 +98,13 @@ def test_killed_runs_leave_no_pile_of_scratch_folders(tmp_path, earlier):
         (left,) = tmp_path.glob(".partial-*")
     write(tmp_path, inputs=[left / "a"])
     assert (left / "a").read_text() == "half"
-    write(tmp_path)
-    assert contents(tmp_path) == earlier
+    write(tmp_path, "a")
+    assert contents(tmp_path) == earlier | {"a": b"new"}
 
 
 def test_a_run_that_is_still_writing_keeps_its_scratch_folder(tmp_path):
     write(tmp_path, "a", then=lambda: write(tmp_path, "b"))
-    assert contents(tmp_path) == {"a": b"new", "b": b"new"}
+    assert contents(tmp_path) == {"a": b"new"}  # The run that ends last has the folder.
 
 
 def rows(path, separator=","):

@@ -6,12 +6,12 @@ seed, and results come back in the order of the tasks.
 
 import logging
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import repeat
-from threading import Lock
+from threading import Event, Lock, local
 from typing import Any, NamedTuple, TypeVar
 
 import kineplan
@@ -40,6 +40,27 @@ class Workers(NamedTuple):
     count: int = 1  # type: ignore[assignment]
 
 
+ONE_THREAD = Workers()
+_this_thread = local()
+
+
+def stop_if_cancelled() -> None:
+    """In a task that nobody waits for any longer, raise. Ctrl-C itself reaches only the main thread."""
+    if getattr(_this_thread, "cancelled", None) and _this_thread.cancelled.is_set():
+        raise CancelledError
+
+
+def _cancellable(
+    function: Callable[[Shared, Task], Result], cancelled: Event, shared: Shared, task: Task
+) -> Result:
+    _this_thread.cancelled = cancelled
+    try:
+        stop_if_cancelled()
+        return function(shared, task)
+    finally:
+        _this_thread.cancelled = None
+
+
 @contextmanager
 def thread_pool(threads: int | None = None) -> Iterator[Workers]:
     count = thread_count(threads)
@@ -54,10 +75,17 @@ def run_tasks(
     *,
     executor: Executor | None = None,
     threads: int | None = None,
-) -> Iterator[Result]:
-    """Yield `function(shared, task)` for each task, in order. By default the tasks run on local threads.
+) -> Generator[Result, None, None]:
+    """Yield `function(shared, task)` for each task, in order.
 
-    For a cluster, `function` must be a module's own function and its arguments must pickle.
+    Ctrl-C, or closing the result, cancels the rest.
+
+    Args:
+        function: For a cluster, it must be a module's own function, and its arguments must pickle.
+        shared: What all tasks get. None may change it.
+        tasks: What each gets besides.
+        executor: Where the tasks run. By default, on local threads.
+        threads: How many of those to use; by default all.
     """
     if executor is None:
         if thread_count(threads) == 1:
@@ -68,6 +96,12 @@ def run_tasks(
         return
     if isinstance(executor, Cluster):
         yield from executor.run(function, shared, tasks)
+    elif isinstance(executor, ThreadPoolExecutor):
+        cancelled = Event()
+        try:
+            yield from executor.map(partial(_cancellable, function, cancelled, shared), tasks)
+        finally:
+            cancelled.set()
     else:
         yield from executor.map(function, repeat(shared), tasks)
 
@@ -76,8 +110,10 @@ class _Parcel:
     """What tasks share. It travels as bytes, which no task can change, and each worker opens it once."""
 
     def __init__(self, content: bytes, version: str) -> None:
-        self._content, self._version = content, version
-        self._lock, self._opened = Lock(), list[Any]()
+        self._content = content
+        self._version = version
+        self._lock = Lock()
+        self._opened: list[Any] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Parcel, (self._content, self._version)
@@ -118,7 +154,8 @@ class Cluster(Executor):
                 f"No Dask scheduler answers at {address} ({error}). "
                 "Give the address that `dask scheduler` prints."
             ) from None
-        self._address, self._executor = address, self._client.get_executor(pure=False)
+        self._address = address
+        self._executor = self._client.get_executor(pure=False)
         self._kept: tuple[Any, Any] | None = None
         if not self._client.nthreads():
             logging.getLogger(__name__).warning("Waiting for a worker. Start one: dask worker %s", address)

@@ -4,14 +4,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from kineplan.parallel import stop_if_cancelled
+
 _drawing: ContextVar[bool] = ContextVar("drawing", default=False)
 
 
 @contextmanager
 def progress_bar(label: str, total: float | None, *, show: bool = True) -> Iterator[Callable[[float], None]]:
-    """Yield a function that advances a bar by some amount. Of nested bars, the outermost is drawn."""
+    """Yield a function that advances a bar by some amount. Of nested bars, the outermost is drawn.
+
+    In a task on another thread, that function is also where the work stops after Ctrl-C.
+    """
     if not show or _drawing.get():
-        yield lambda amount: None
+        yield lambda amount: stop_if_cancelled()
         return
     from rich.console import Console
     from rich.markup import escape

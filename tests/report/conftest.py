@@ -21,7 +21,9 @@ class Browser:
         # Chromium reads commands from descriptor 3 and answers on 4. `timeout` ends one that hangs.
         command = ["sh", "-c", 'exec timeout 600 "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", program, *flags]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.unread, self.events, self.session = b"", [], {}
+        self.unread = b""
+        self.events = []
+        self.session = {}
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", **target, flatten=True)
         for domain in ("Page", "Runtime", "Log", "Network"):
@@ -90,7 +92,7 @@ class Browser:
         self.process.communicate()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not program or not shutil.which("timeout"):

@@ -10,7 +10,7 @@ from lxml import html
 from kineplan import InputError, report, traffic
 from kineplan.report.charts import Bars, Lines
 from kineplan.traffic.builtin import daily_tours
-from kineplan.traffic.scenario import ActivityScoring, Settings
+from kineplan.traffic.model.parameters import ActivityScoring, Settings
 
 NASTY = """</script><b id="x">'&amp;$\\frac{$ <!--"""
 SLIDE = "{{const s = document.querySelector('input'); s.value = {}; s.dispatchEvent(new Event('input'))}}"
@@ -62,7 +62,9 @@ def test_an_equilibrium_is_called_one():
 
 def test_the_papers_figures_show_the_day(planned):
     page = report.page(planned)
-    routes, before, after = chart(page, "volumes"), chart(page, "heat"), chart(page, "heat", 1)
+    routes = chart(page, "volumes")
+    before = chart(page, "heat")
+    after = chart(page, "heat", 1)
     assert routes.series["Before"][routes.categories.index("via 6")] == routes.series["After"].sum() == 2000
     assert before.rows[np.argmax(before.values.sum(axis=1))] in ("6", "15")
     assert before.marks["Due at"] == 9 * 3600

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from kineplan.traffic.builtin import HOME, WORK, daily_tours, road_network
-from kineplan.traffic.scenario import Settings
+from kineplan.traffic.model.parameters import Settings
 
 
 @pytest.fixture

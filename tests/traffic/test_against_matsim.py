@@ -8,19 +8,21 @@ import numpy as np
 import pytest
 
 from kineplan import traffic
-from kineplan.traffic.scoring import Times, score_persons
+from kineplan.traffic.model.times import Times
+from kineplan.traffic.scoring.utility import score_persons
 
 
 def times_of(city, events):
     """When each activity began and ended, by MATSim's events."""
     act = dict(zip(city.population.ids, city.population.first, strict=False))
-    times = Times(*np.full((2, len(city.population.kind)), np.nan))
+    times = Times.unknown(city.plans)
     with gzip.open(events, "rt") as lines:
         for line in lines:
             if found := re.search(r'time="(.*?)" type="act(start|end)" person="(.*?)"', line):
                 act[found[3]] += found[2] == "start"
                 times[found[2] == "end"][act[found[3]]] = float(found[1])
-    return times
+    origin = city.plans.legs.origin
+    return times._replace(leg_departure=times.departure[origin], leg_arrival=times.arrival[origin + 1])
 
 
 @pytest.mark.parametrize("name", ["equil", "chessboard", "berlin", "melun/config_simple.xml"])
@@ -33,7 +35,7 @@ def test_a_day_goes_as_in_matsim(shared, referee, name):
     assert day.mean_trip_min == pytest.approx(verdict["mean_trip_min"], rel=0.01)
     assert day.mean_score == pytest.approx(verdict["mean_score"], abs=0.3)
     scores = re.findall(r'<plan score="(.*?)"', gzip.decompress(plans.read_bytes()).decode())
-    assert score_persons(city, city.plans, times_of(city, events)) == pytest.approx(
+    assert score_persons(city, city.plans.legs, times_of(city, events)) == pytest.approx(
         np.array(scores, float), abs=1e-6
     )
 

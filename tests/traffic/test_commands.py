@@ -18,7 +18,7 @@ def summary(folder):
 def test_plan_writes_what_it_prints_and_simulate_agrees(cli, tmp_path):
     run = cli("plan", CITY, "--epochs", 3, "--events", "--geojson", "--out", tmp_path / "a")
     found = summary(tmp_path / "a")
-    assert {file.name.split(".")[0] for file in (tmp_path / "a").iterdir()} == {
+    assert {file.name.split(".")[0] for file in (tmp_path / "a").glob("[!.]*")} == {
         *(f"output_{name}" for name in ("plans", "trips", "persons", "events", "links")),
         *("summary", "report"),
     }

@@ -3,7 +3,7 @@ import pytest
 
 from kineplan.traffic import frames
 from kineplan.traffic.builtin import grid, synthtown
-from kineplan.traffic.simulation import Simulation
+from kineplan.traffic.simulation.simulator import Simulation
 
 
 def test_one_commuter():
@@ -19,12 +19,11 @@ def test_one_commuter():
     assert not links["delay_hours"].any()
 
 
-def test_link_delays_add_up_to_the_trips(monkeypatch):
-    monkeypatch.setattr(frames, "_BLOCK", 7)
+def test_link_delays_add_up_to_the_trips():
     day = Simulation(grid(4, 300, capacity=60)).finish()
     network, plans = day.scenario.network, day.plans
-    free = sum(np.sum(network.drive_seconds[plans.route(leg)[1:]] + 1) for leg in range(len(plans.end_time)))
+    free = sum(np.sum(network.drive_seconds[plans.legs.route(leg)[1:]] + 1) for leg in range(len(plans.legs)))
     links = frames.links(day)
     assert links["delay_hours"].sum() == pytest.approx((day.trip_seconds.sum() - free) / 3600)
-    assert links["vol_car"].sum() == len(plans.route_links) - 900
+    assert links["vol_car"].sum() == len(plans.legs.route_links) - 900
     assert frames.trips(day, slice(4, 7))["trip_id"].tolist() == ["2_2", "2_3", "3_1"]

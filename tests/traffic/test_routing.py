@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import csgraph_from_dense, dijkstra
 
 from kineplan.traffic.builtin import road_network
-from kineplan.traffic.routing import fastest_routes
+from kineplan.traffic.routing.many_routes import fastest_routes
 
 
 def random_network(random, nodes, links):

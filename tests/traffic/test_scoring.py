@@ -7,11 +7,19 @@ import numpy as np
 import pytest
 
 from kineplan.traffic.builtin import daily_tours, road_network
-from kineplan.traffic.scenario import ActivityScoring, ModeScoring, Scoring
-from kineplan.traffic.scoring import Times, score_persons
+from kineplan.traffic.model.parameters import ActivityScoring, ModeScoring, Scoring
+from kineplan.traffic.model.times import Times
+from kineplan.traffic.scoring.utility import score_persons
 
 H = 3600.0
 FREE_RIDE = {"car": ModeScoring(per_hour=0)}
+
+
+def hours(arrival, departure):
+    """The times of activities that single legs join."""
+    arrival = H * np.array(arrival)
+    departure = H * np.array(departure)
+    return Times(arrival, departure, departure[~np.isnan(departure)], arrival[~np.isnan(arrival)])
 
 
 def score(rule, arrival, departure, *, night=None, modes=FREE_RIDE, **rates):
@@ -19,8 +27,8 @@ def score(rule, arrival, departure, *, night=None, modes=FREE_RIDE, **rates):
     ring = road_network(np.eye(2), [0, 1], [1, 0], length=[1000, 3000], freespeed=10, capacity=1000)
     scoring = Scoring({"night": night or ActivityScoring(scored=False), "stay": rule}, modes, **rates)
     city = daily_tours("", ring, scoring, ("night", "stay", "night"), links=np.array([[0, 1, 0]]), end_time=0)
-    times = Times(H * np.array([np.nan, arrival, 20]), H * np.array([6, departure, np.nan]))
-    return score_persons(city, city.plans, times)[0]
+    times = hours([np.nan, arrival, 20], [6, departure, np.nan])
+    return score_persons(city, city.plans.legs, times)[0]
 
 
 EIGHT = ActivityScoring(8 * H)
@@ -59,6 +67,6 @@ def test_each_subpopulation_has_its_own_rates(street):
     city = street([8 * H, 8 * H], [36000] * 2)
     people = replace(city.population, group=np.array([0, 1], np.int32), groups=("", "idle"))
     city = replace(city, population=people, scoring=(city.scoring[0], replace(city.scoring[0], performing=0)))
-    times = Times(H * np.array([np.nan, 9, np.nan, 9]), H * np.array([8, np.nan, 8, np.nan]))
+    times = hours([np.nan, 9, np.nan, 9], [8, np.nan, 8, np.nan])
     performing = 72 * (1 + log(8 / 12)) + 48 * (1 + log(9 / 8))
-    assert score_persons(city, city.plans, times) == pytest.approx([performing - 6, -6])
+    assert score_persons(city, city.plans.legs, times) == pytest.approx([performing - 6, -6])

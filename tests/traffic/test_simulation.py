@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kineplan import InputError
 from kineplan.traffic import LinkWindows, Simulation, grid, simulate, synthtown
 from kineplan.traffic.builtin import HOME, WORK, daily_tours, road_network
-from kineplan.traffic.scenario import Settings
+from kineplan.traffic.model.parameters import Settings
 
 WIDE = 36000
 
@@ -107,7 +107,7 @@ def test_a_toll_is_paid_on_entering_in_its_window(street):
 )
 def test_the_rule_for_an_activity_with_both_limits(street, rule, ends):
     city = street([500], [WIDE] * 2, end_rule=rule)
-    assert simulate(city, city.plans._replace(duration=np.array([300, np.nan]))).departure[0] == ends
+    assert simulate(city, replace(city.plans, duration=np.array([300, np.nan]))).departure[0] == ends
 
 
 def test_jitter_has_its_standard_deviation_and_follows_the_seed():

@@ -8,8 +8,8 @@ import pytest
 from kineplan import InputError, report, traffic
 from kineplan.traffic import Controller, LinkWindows, Simulation
 from kineplan.traffic.steering.replanning import Replanner, Situation
-from kineplan.traffic.steering.world import TrueDay, changed_legs
-from kineplan.traffic.tracking.probes import choose_probes
+from kineplan.traffic.steering.true_day import TrueDay
+from kineplan.traffic.tracking.probe_sampling import choose_probes
 
 HOUR = 3600.0
 
@@ -20,7 +20,7 @@ def planned(scenario):
 
 def closure(scenario, links, factor=0.1):
     """Of the busiest of `links`, for two hours from when a fifth of the morning's cars have left."""
-    link = links[np.bincount(scenario.plans.route_links, minlength=max(links) + 1)[links].argmax()]
+    link = links[np.bincount(scenario.plans.legs.route_links, minlength=max(links) + 1)[links].argmax()]
     start = np.quantile(scenario.plans.end_time[scenario.population.first[:-1]], [0.2]).round()
     return LinkWindows(np.array([link], np.int32), start, start + 2 * HOUR, np.array([factor]))
 
@@ -64,13 +64,14 @@ def test_only_followers_change_their_plans(town):
     nobody, half = (traffic.steer(town, incident, compliance=share, seed=3) for share in (0, 0.5))
     assert same(nobody.closed_loop, nobody.open_loop) and same(nobody.full_knowledge, nobody.open_loop)
     follows = np.random.default_rng([3, 0]).permutation(2000) < 1000
-    rerouted = town.population.person[changed_legs(town.plans, half.closed_loop.plans)]
+    rerouted = half.closed_loop.leg_person[town.plans.legs.rerouted(half.closed_loop.plans.legs)]
     assert len(rerouted) > 20 and follows[rerouted].all()
 
 
 def test_the_controller_needs_nothing_but_counts(town, steered):
     """Fed by hand, a controller that never met the incidents gives the same day."""
-    controller, probes = Controller(town, 0.1, seed=3 + 2**40), choose_probes(2000, 0.1, 3)
+    controller = Controller(town, 0.1, seed=3 + 2**40)
+    probes = choose_probes(2000, 0.1, 3)
     day = TrueDay(town, steered.incidents, jitter=5, seed=3)
     for now in np.arange(np.nanmin(steered.open_loop.departure) // 60 * 60, 12 * HOUR, 60):
         day.simulation.advance(now)
@@ -82,21 +83,25 @@ def test_the_controller_needs_nothing_but_counts(town, steered):
 
 def test_advice_leaves_the_past_alone(city):
     incident = closure(city, range(120), 0.0)
-    now, day = incident.start[0] + 600, TrueDay(city, incident, jitter=5, seed=1)
+    now = incident.start[0] + 600
+    day = TrueDay(city, incident, jitter=5, seed=1)
     day.simulation.advance(now)
-    at, leg, gone = day.simulation.position, day.simulation.activity, day.simulation.departure
+    at = day.simulation.position
+    leg = day.simulation.leg
+    gone = day.simulation.departure
     before = TrueDay(city, incident, jitter=5, seed=1).simulation.finish()
     oracle = Replanner(city, np.ones(1500, bool), jitter=5, seed=1)
     advice = oracle.advise(now, day.situation(now))
     day.follow(advice)
     after = day.simulation.finish()
-    assert not len(changed_legs(advice, after.plans))  # With full knowledge, no advice comes too late.
-    for each in before, oracle.twin:
+    assert not len(advice.legs.rerouted(after.plans.legs))  # With full knowledge, no advice comes too late.
+    for each in before, oracle.predicted_day:
         assert np.array_equal(np.sort(each.left[each.left < now]), np.sort(after.left[after.left < now]))
     assert np.array_equal(np.where(after.departure < now, after.departure, np.nan), gone, equal_nan=True)
-    assert np.isin(leg[at >= 0], changed_legs(city.plans, advice)).any()  # Some turn off on the way.
-    for changed in changed_legs(city.plans, advice):
-        route, old = advice.route(changed), city.plans.route(changed)
+    assert np.isin(leg[at >= 0], city.plans.legs.rerouted(advice.legs)).any()  # Some turn off on the way.
+    for changed in city.plans.legs.rerouted(advice.legs):
+        route = advice.legs.route(changed)
+        old = city.plans.legs.route(changed)
         assert (city.network.to_node[route[:-1]] == city.network.from_node[route[1:]]).all()
         assert (route[[0, -1]] == old[[0, -1]]).all()
     assert after.mean_score > before.mean_score and after.unfinished_trips == 0
@@ -105,27 +110,30 @@ def test_advice_leaves_the_past_alone(city):
 def test_revising_on_the_way_gives_the_day_that_the_final_plans_give(city):
     """Without noise, or departures moved into the past, a day cannot tell when it learnt its plans."""
     incident = closure(city, range(120))
-    day, oracle = (
-        TrueDay(city, incident, jitter=0, seed=2),
-        Replanner(city, np.ones(1500, bool), jitter=0, seed=2),
-    )
+    day = TrueDay(city, incident, jitter=0, seed=2)
+    oracle = Replanner(city, np.ones(1500, bool), jitter=0, seed=2)
     for now in incident.start[0] + np.arange(0, 3 * HOUR, 900):
         day.simulation.advance(now)
         day.follow(oracle.advise(now, day.situation(now)) or day.simulation.plans)
     revised = day.simulation.finish()
-    assert len(changed_legs(city.plans, revised.plans)) > 10
+    assert len(city.plans.legs.rerouted(revised.plans.legs)) > 10
     assert same(revised, Simulation(revised.scenario, revised.plans, seed=2).finish())
 
 
 def test_a_route_that_comes_too_late_is_not_taken():
     town = traffic.synthtown(people=2)
-    town.plans.end_time[3] += 600
-    day, routes = TrueDay(town, LinkWindows(), jitter=0, seed=0), town.plans.route_links.copy()
+    town = replace(town, plans=replace(town.plans, end_time=town.plans.end_time + np.eye(6)[3] * 600))
+    day = TrueDay(town, LinkWindows(), jitter=0, seed=0)
+    routes = town.plans.legs.route_links.copy()
     routes.reshape(2, -1)[:, 1:3] = 1, 10
     day.simulation.advance(6 * HOUR + 60)
-    day.follow(town.plans._replace(route_links=routes, end_time=town.plans.end_time - HOUR))
+    day.follow(
+        replace(
+            town.plans, legs=replace(town.plans.legs, route_links=routes), end_time=town.plans.end_time - HOUR
+        )
+    )
     done = day.simulation.finish()
-    assert [done.plans.route(leg)[1] for leg in (0, 3)] == [5, 1]
+    assert [done.plans.legs.route(leg)[1] for leg in (0, 2)] == [5, 1]
     assert done.departure[[0, 3]].tolist() == [6 * HOUR, 6 * HOUR + 60]
 
 

@@ -6,8 +6,8 @@ import pytest
 from kineplan.errors import TooLargeError
 from kineplan.kinetics import simulate
 from kineplan.traffic.builtin import grid, synthtown
-from kineplan.traffic.scenario import LinkWindows
-from kineplan.traffic.simulation import Simulation
+from kineplan.traffic.model.windows import LinkWindows
+from kineplan.traffic.simulation.simulator import Simulation
 from kineplan.traffic.tokens import fitted_network, token_network
 
 
@@ -21,7 +21,8 @@ def test_synthtown_has_nine_routes_and_the_papers_five_kinds_of_event(town):
         [(0, r, r + 9, 19) for r in range(1, 10)],
         [(19, 20, 21, 22, 0)],
     ]
-    token, vehicle = "token 1_1_5", "trip 1_1_5 on link 15"
+    token = "token 1_1_5"
+    vehicle = "trip 1_1_5 on link 15"
     assert {
         f"cohort 1 at activity 1 (h) + {token} -> trip 1_1_5 on link 6",
         f"0 -> {token}",
@@ -61,7 +62,7 @@ def test_the_reward_follows_the_working_hours(town):
 def test_plans_carry_the_rates_into_the_queue_simulator(town):
     plans = town.plans()
     day = Simulation(town.scenario, plans).finish()
-    shares = np.bincount([plans.route(leg)[1] - 1 for leg in town.trips[0].legs]) / 2000
+    shares = np.bincount([plans.legs.route(leg)[1] - 1 for leg in town.trips[0].legs]) / 2000
     assert shares == pytest.approx(town.outcome().route_shares[0], abs=0.01)
     assert np.median(day.departure[::3]) == pytest.approx(6.13 * 3600, abs=200)
     assert not np.isnan(day.trip_seconds).any()
@@ -82,13 +83,14 @@ def test_many_destinations_are_refused():
 
 def on_link(day, link, times):
     """How many cars are on a link at each time, from the simulator's own record."""
-    at = np.flatnonzero(day.plans.route_links == link)
+    at = np.flatnonzero(day.plans.legs.route_links == link)
     return ((day.left[at - 1, None] <= times) & (times < day.left[at, None])).sum(axis=0)
 
 
 @pytest.mark.parametrize("stages", [1, 3])
 def test_fitted_rates_reproduce_the_day(stages):
-    day, times = Simulation(synthtown(), jitter=20).finish(), 3600 * np.arange(6.5, 12, 0.5)
+    day = Simulation(synthtown(), jitter=20).finish()
+    times = 3600 * np.arange(6.5, 12, 0.5)
     network = fitted_network(day, step=300, stages=stages)
     mean = simulate(network.model, times=times, runs=32, seed=1).moments.mean
     queue = mean[:, network.driving & (network.link == 14)].sum(axis=1)

@@ -6,8 +6,7 @@ import pytest
 
 from kineplan import InputError, report, traffic
 from kineplan.traffic import formats
-from kineplan.traffic.tracking.tracker import with_incidents
-from kineplan.traffic.tracking.twins import Twins
+from kineplan.traffic.tracking.ensemble import Ensemble
 
 NETWORK = traffic.synthtown(people=1).network
 
@@ -65,8 +64,8 @@ def test_events_give_the_counts_of_their_day(tmp_path):
     day = traffic.simulate(traffic.grid(4, 300, capacity=150), jitter=5)
     formats.write_events(day, path := tmp_path / "events.xml.gz")
     everyone, some = (formats.read_probes(path, day.scenario.network, share=share) for share in (1, 0.3))
-    twins = Twins([day])
-    assert all((counts == twins.census(time).vehicles).all() for time, counts in everyone)
+    ensemble = Ensemble([day])
+    assert all((counts == ensemble.occupancy(time).vehicles).all() for time, counts in everyone)
     assert some.count.sum() / everyone.count.sum() == pytest.approx(0.3, abs=0.1)
 
 
@@ -93,11 +92,12 @@ def test_events_count_cars_by_their_drivers(read):
 
 
 def test_the_command_finds_an_incident_in_events(cli, tmp_path):
-    town, out = traffic.load("grid-3-900"), tmp_path / "out"
-    link = town.network.link_ids[np.bincount(town.plans.route_links).argmax()]
+    town = traffic.load("grid-3-900")
+    out = tmp_path / "out"
+    link = town.network.link_ids[np.bincount(town.plans.legs.route_links).argmax()]
     closure = pd.DataFrame({"link": [link], "start": "07:10", "end": "09:00", "capacity_factor": 0})
     day = traffic.simulate(
-        with_incidents(town, formats.read_incidents(closure, town.network)), jitter=5, seed=5
+        town.with_incidents(formats.read_incidents(closure, town.network)), jitter=5, seed=5
     )
     formats.write_events(day, events := tmp_path / "events.xml")
     done = cli(
@@ -116,7 +116,8 @@ def test_the_command_finds_an_incident_in_events(cli, tmp_path):
     assert done.status == 0, done.err
     found = formats.read_incidents(out / "output_incidents.csv", town.network)
     assert link in town.network.link_ids[found.link[np.isinf(found.end) & (found.value < 0.15)]]
-    estimate, forecast = pd.read_csv(out / "estimate.csv.gz"), pd.read_csv(out / "forecast.csv")
+    estimate = pd.read_csv(out / "estimate.csv.gz")
+    forecast = pd.read_csv(out / "forecast.csv")
     assert estimate["time"].unique()[-2:].tolist() == ["08:00:00", "08:02:00"]
     assert forecast["time"].iloc[[0, -1]].tolist() == ["08:07:00", "09:02:00"]
     assert (estimate["probes"] <= estimate["vehicles_low"]).all()
@@ -127,13 +128,14 @@ def test_the_command_finds_an_incident_in_events(cli, tmp_path):
 
 def test_the_command_refuses_before_it_writes(cli, tmp_path):
     (few := tmp_path / "few.csv").write_text("time,link,count\n06:10,6,3\n")
-    (clash := tmp_path / "forecast.csv").write_text(few.read_text())
+    clash = tmp_path / "forecast.csv"
     for options, message in [
         ((few,), "Give --probe-share"),
         ((few, "--probe-share", 10), "0.1 for 10%"),
         ((few, "--until", "noon"), "is no time"),
         ((clash, "--probe-share", 0.1), "is an input"),
     ]:
+        options[0].write_text(few.read_text())
         done = cli("track", "--out", tmp_path, "--probes", *options)
         assert done.status == 2 and message in done.err
     assert sorted(tmp_path.iterdir()) == [few, clash]

@@ -13,7 +13,7 @@ from kineplan import InputError, report, traffic
 from kineplan.parallel import Cluster
 from kineplan.traffic import formats
 from kineplan.traffic.builtin import road_network
-from kineplan.traffic.scenario import CAR
+from kineplan.traffic.model.plans import CAR
 
 
 @pytest.fixture(scope="module")
@@ -25,13 +25,15 @@ def town():
 def test_closed_links_are_routed_round_by_the_shortest_way(seed):
     city = traffic.grid(5, 12, seed=seed)
     network, link = city.network, city.population.link
-    closed = np.random.default_rng(seed).choice(np.setdiff1d(city.plans.route_links, link), 3, replace=False)
+    closed = np.random.default_rng(seed).choice(
+        np.setdiff1d(city.plans.legs.route_links, link), 3, replace=False
+    )
     edited = traffic.edit(city, close=network.link_ids[closed])
     open_ = edited.network.car
     assert sorted(closed) == np.flatnonzero(~open_).tolist()
     hops = dijkstra(csr_array((np.ones(open_.sum()), (network.from_node[open_], network.to_node[open_]))))
-    for leg in np.flatnonzero(city.population.mode == CAR):
-        old, new = city.plans.route(leg), edited.plans.route(leg)
+    for leg in range(len(city.plans.legs)):
+        old, new = city.plans.legs.route(leg), edited.plans.legs.route(leg)
         if np.isin(old, closed).any():
             assert open_[new].all()
             assert (new[0], new[-1]) == (old[0], old[-1])
@@ -71,8 +73,8 @@ def test_activities_move_only_where_they_are_cut_off(tmp_path):
 
 def test_moved_activities_take_their_teleported_legs_along(shared, tmp_path):
     city = traffic.load(shared / "data/matsim/melun/config_simple.xml")
-    people = city.population
-    link = np.bincount(people.link[(people.mode == CAR) & (np.roll(people.mode, 1) > CAR)]).argmax()
+    legs = city.plans.legs
+    link = np.bincount(legs.start_link[(legs.mode == CAR) & (np.roll(legs.mode, 1) > CAR)]).argmax()
     name = city.network.link_ids[link]
     edited = traffic.edit(city, close=name, move_activities=True)
     formats.write_plans(edited, edited.plans, tmp_path / "plans.xml")
@@ -177,11 +179,12 @@ def test_networks_and_persons_are_matched_by_id(town, tmp_path):
     places = np.transpose([old.node_x, old.node_y])
     columns = {name: np.append(getattr(old, name)[1], getattr(old, name)) for name in ("length", "capacity")}
     network = road_network(places, [1, *old.from_node], [11, *old.to_node], freespeed=27.78, **columns)
+    moved = {name: getattr(town.plans.legs, name) + 1 for name in ("route_links", "start_link", "end_link")}
     bypass = replace(
         town,
         network=replace(network, link_ids=np.array(["=new", *old.link_ids], object)),
         population=replace(town.population, link=town.population.link + 1),
-        plans=town.plans._replace(route_links=town.plans.route_links + 1),
+        plans=replace(town.plans, legs=replace(town.plans.legs, **moved)),
     )
     bypass = formats.select_persons(traffic.edit(bypass, close="6"), [9, 4])
     result = traffic.diff({"a": town, "b": bypass}, epochs=0, seeds=1)

@@ -69,3 +69,7 @@ def main(arguments: list[str] | None = None) -> None:
     except (KineplanError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError as error:
+        cause = f" ({error})" if str(error) else ""
+        print(f"error: This needs more memory than there is{cause}. Ask for a smaller run.", file=sys.stderr)
+        sys.exit(2)

@@ -6,7 +6,7 @@ import typer
 
 from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads
 from kineplan.cli.scenarios import Name, PlansFile
-from kineplan.cli.traffic import deliver, prepare
+from kineplan.cli.traffic_runs import deliver, prepare
 
 Methods = Annotated[
     list[str] | None,
@@ -34,10 +34,10 @@ def compare(
     """Compare the planner with other methods, as in the paper's Table 1."""
     from kineplan import traffic
     from kineplan.parallel import cluster_or_local
-    from kineplan.traffic.baselines.result import FILES
+    from kineplan.traffic.baselines.comparison_result import FILES
 
     names = ",".join(methods).lower().replace(",", " ").split() if methods else None
-    city = prepare(scenario, out, list(FILES), plans=plans)
+    city = prepare(scenario, out, FILES, plans=plans, threads=threads)
     with cluster_or_local(scheduler) as executor:
         result = traffic.compare(
             city, methods=names, epochs=epochs, seeds=seeds, seed=seed, threads=threads, executor=executor

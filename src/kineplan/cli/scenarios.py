@@ -8,7 +8,7 @@ import typer
 from kineplan.cli.options import Seed, option
 
 if TYPE_CHECKING:
-    from kineplan.traffic.scenario import Scenario
+    from kineplan.traffic.model.scenario import Scenario
 
 FOLDER = Path("kineplan-scenario")
 
@@ -23,7 +23,7 @@ def export(
     """Write a scenario as files that MATSim runs."""
     from kineplan import traffic
 
-    _write(traffic.load(scenario, plans=plans), out)
+    write_out(traffic.load(scenario, plans=plans), out)
 
 
 def import_tables(
@@ -66,7 +66,7 @@ def import_tables(
         late_penalty=late_penalty,
         seed=seed,
     )
-    _write(scenario, out)
+    write_out(scenario, out)
 
 
 def check(scenario: Name = "synthtown", plans: PlansFile = None, seed: Seed = 0) -> None:
@@ -77,7 +77,7 @@ def check(scenario: Name = "synthtown", plans: PlansFile = None, seed: Seed = 0)
     print("No faults found.")
 
 
-def _write(scenario: "Scenario", out: Path) -> None:
+def write_out(scenario: "Scenario", out: Path) -> None:
     from kineplan.traffic.formats import write_scenario
 
     describe(scenario)
@@ -86,13 +86,14 @@ def _write(scenario: "Scenario", out: Path) -> None:
 
 
 def describe(scenario: "Scenario") -> None:
-    from kineplan.traffic.scenario import CAR
-
-    population, settings = scenario.population, scenario.settings
-    links, trips = len(scenario.network.link_ids), len(population.trips[0])
-    cars, others = (population.mode == CAR).sum(), (population.mode > CAR).sum()
-    print(f"{scenario.name}: {links:,} links, {len(population):,} persons, {trips:,} trips")
-    print(f"Legs: {cars:,} by car, {others:,} teleported")
+    population = scenario.population
+    settings = scenario.settings
+    driven = scenario.plans.legs.driven
+    links = len(scenario.network.link_ids)
+    print(
+        f"{scenario.name}: {links:,} links, {len(population):,} persons, {len(population.trips[0]):,} trips"
+    )
+    print(f"Legs: {driven.sum():,} by car, {(~driven).sum():,} teleported")
     print(f"Capacity factors: flow {settings.flow_factor:g}, storage {settings.storage_factor:g}")
     for note in scenario.notes:
         print(f"note: {note}")

@@ -10,7 +10,7 @@ import typer
 
 from kineplan.cli.options import OUT, Out, Seed, Threads
 from kineplan.cli.scenarios import Name, PlansFile
-from kineplan.cli.traffic import deliver, prepare
+from kineplan.cli.traffic_runs import Extra, deliver, prepare
 from kineplan.errors import InputError
 
 RATES_FILE = "rates.csv.gz"
@@ -58,32 +58,34 @@ def track(
 ) -> None:
     """Estimate and forecast the traffic from counts of probe vehicles."""
     from kineplan import traffic
-    from kineplan.outputs import refuse_overwrite, write_table
-    from kineplan.tables import parse_time
-    from kineplan.traffic.formats.probes import read_probes, with_clocks
-    from kineplan.traffic.tracking.result import FILES
+    from kineplan.outputs import write_table
+    from kineplan.traffic.formats.tabular.probes import read_probes
+    from kineplan.traffic.formats.xmlfile import with_clocks
+    from kineplan.traffic.tracking.track_result import FILES
 
-    stop = (
-        None
-        if until is None
-        else float(until)
-        if until.isdecimal() and int(until) > 24
-        else parse_time(until)
-    )
-    if stop is not None and isnan(stop):
-        raise InputError(f"--until {until!r} is no time. Write it as 08:30.")
-    refuse_overwrite(out, [*FILES, RATES_FILE], [probes])
-    city = prepare(scenario, out, [*FILES], plans=plans)
+    stop = None if until is None else _seconds(until)
+    city = prepare(scenario, out, [*FILES, RATES_FILE] if rates else FILES, plans=plans, inputs=[probes])
     counts = read_probes(probes, city.network, share=probe_share, absent=absent.value, seed=seed)
-    fitted = [traffic.kinetic_model(city, jitter=jitter, seed=seed).table()] if rates else []
+    extras: list[Extra] = []
+    if rates:
+        fitted = with_clocks(traffic.kinetic_model(city, jitter=jitter, seed=seed).table(), "time")
+        extras.append(lambda _, folder: write_table(fitted, folder / RATES_FILE))
     result = traffic.track(city, counts, every=every, until=stop, jitter=jitter, seed=seed)
     for note in result.scenario.notes[len(city.notes) :]:
         print(f"note: {note}", file=sys.stderr)
     if len(result.incidents):
         found = with_clocks(result.incidents, "start", "end").round(2)
         print(f"\nIncidents found:\n{found.to_string(index=False, max_rows=20)}")
-    extra = [lambda _, folder: write_table(with_clocks(fitted[0], "time"), folder / RATES_FILE)]
-    deliver(result, out, *extra * rates)
+    deliver(result, out, *extras)
+
+
+def _seconds(until: str) -> float:
+    from kineplan.tables import parse_time
+
+    seconds = float(until) if until.isdecimal() and int(until) > 24 else parse_time(until)
+    if isnan(seconds):
+        raise InputError(f"--until {until!r} is no time. Write it as 08:30.")
+    return seconds
 
 
 def steer(
@@ -115,20 +117,18 @@ def steer(
     from dataclasses import replace
 
     from kineplan import traffic
-    from kineplan.outputs import refuse_overwrite
     from kineplan.traffic.formats import read_incidents
-    from kineplan.traffic.steering.result import FILES
-    from kineplan.traffic.tracking.probes import check_share
+    from kineplan.traffic.formats.matsim.tables import PERSONS, TRIPS
+    from kineplan.traffic.model.probes import check_share
+    from kineplan.traffic.steering.steer_result import FILES
 
     check_share(probe_share)
-    refuse_overwrite(out, FILES, [incidents] if incidents else [])
-    city, windows = prepare(scenario, out, [*FILES], plans=plans), None
-    if incidents:
-        city, windows = (
-            replace(city, inputs=(*city.inputs, incidents)),
-            read_incidents(incidents, city.network),
-        )
-    if epochs := (0 if plans else 20) if epochs is None else epochs:
+    inputs = [incidents] if incidents else []
+    city = prepare(scenario, out, [*FILES, TRIPS, PERSONS], plans=plans, inputs=inputs, threads=threads)
+    windows = read_incidents(incidents, city.network) if incidents else None
+    if epochs is None:
+        epochs = 0 if plans else 20
+    if epochs:
         city = replace(city, plans=traffic.plan(city, epochs=epochs, seed=seed, threads=threads).plans)
     result = traffic.steer(
         city, windows, probe_share=probe_share, compliance=compliance, every=every, jitter=jitter, seed=seed

@@ -2,22 +2,23 @@
 
 import math
 import sys
-from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kineplan.cli.options import OUT, Out, Seed, Threads
-from kineplan.cli.scenarios import Name, PlansFile, describe
-from kineplan.progress import progress_bar
+from kineplan.cli.scenarios import Name, PlansFile
+from kineplan.cli.traffic_runs import Extra, deliver, prepare
+from kineplan.errors import InputError
 
 if TYPE_CHECKING:
-    from kineplan.traffic import Day, Scenario
-    from kineplan.traffic.results import Result
+    from kineplan.traffic import Day
 
 CHECKPOINT = "checkpoint.npz"
+EVENTS = "output_events.xml.gz"
+GEOJSON = "output_links.geojson"
 
 
 class Objective(StrEnum):
@@ -63,9 +64,17 @@ def plan(
 ) -> None:
     """Give every traveller a better route and departure time."""
     from kineplan import traffic
-    from kineplan.traffic.planning.result import PLANS_FILE
+    from kineplan.traffic.planning.checkpoint import START_AFRESH
+    from kineplan.traffic.planning.plan_result import PLANS_FILE
 
-    city, interrupted = prepare(scenario, out, [PLANS_FILE], plans=plans, tolls=tolls), False
+    checkpoint = out / CHECKPOINT
+    if checkpoint.exists() and not resume:
+        raise InputError(
+            f"{checkpoint} is from a run that was cut short. Go on with it (--resume). {START_AFRESH}"
+        )
+    city = prepare(
+        scenario, out, [PLANS_FILE, *_day_files(events, geojson)], plans=plans, tolls=tolls, threads=threads
+    )
     try:
         result = traffic.plan(
             city,
@@ -76,16 +85,16 @@ def plan(
             jitter=jitter,
             seed=seed,
             threads=threads,
-            checkpoint=out / CHECKPOINT,
+            checkpoint=checkpoint,
             resume=resume,
         )
     except traffic.Interrupted as stop:
-        result, interrupted = stop.result, True
+        result = stop.result
     deliver(result, out, *_on_request(result.after, events, geojson))
-    if interrupted:
-        print("Interrupted: these are the best plans so far. Add --resume to go on.", file=sys.stderr)
+    if result.interrupted:
+        print("Interrupted. Add --resume to go on.", file=sys.stderr)
         raise typer.Exit(130)
-    (out / CHECKPOINT).unlink(missing_ok=True)
+    checkpoint.unlink(missing_ok=True)
 
 
 def simulate(
@@ -103,7 +112,8 @@ def simulate(
     """Run one day as given."""
     from kineplan import traffic
 
-    day = traffic.simulate(prepare(scenario, out, [], plans=plans, tolls=tolls), jitter=jitter, seed=seed)
+    city = prepare(scenario, out, _day_files(events, geojson), plans=plans, tolls=tolls)
+    day = traffic.simulate(city, jitter=jitter, seed=seed)
     deliver(day, out, *_on_request(day, events, geojson))
 
 
@@ -118,9 +128,9 @@ def tolls(
 ) -> None:
     """Find link prices that move selfish drivers towards the optimum."""
     from kineplan import traffic
-    from kineplan.traffic.planning.pricing import TOLLS_FILE
+    from kineplan.traffic.whatif.tolls import TOLLS_FILE
 
-    city = prepare(scenario, out, [TOLLS_FILE])
+    city = prepare(scenario, out, [TOLLS_FILE], threads=threads)
     result = traffic.design_tolls(
         city, interval=interval, epochs=epochs, max_shift=max_shift, seed=seed, threads=threads
     )
@@ -133,35 +143,19 @@ def tolls(
     print(f"The tolls are in {out / TOLLS_FILE}")
 
 
-def prepare(
-    name: str, out: Path, outputs: list[str], *, plans: Path | None = None, tolls: Path | None = None
-) -> "Scenario":
-    """Load and describe a scenario, and learn before the run whether `outputs` can be written."""
-    from kineplan import traffic
-    from kineplan.outputs import refuse_overwrite
+def _day_files(events: bool, geojson: bool) -> list[str]:
+    from kineplan.traffic.formats.matsim.tables import PERSONS, TRIPS
 
-    with progress_bar("Reading", None):
-        scenario = traffic.load(name, plans=plans, tolls=tolls)
-    refuse_overwrite(out, outputs, scenario.inputs)
-    out.mkdir(parents=True, exist_ok=True)
-    describe(scenario)
-    return scenario
+    asked_for = {TRIPS: True, PERSONS: True, EVENTS: events, GEOJSON: geojson}
+    return [name for name, asked in asked_for.items() if asked]
 
 
-def deliver(result: "Result", out: Path, *extras: Callable[[Any, Path], object]) -> None:
-    """Print a result and write it, with its report."""
-    from kineplan import report
-
-    print(f"\n{result}\n", flush=True)
-    with progress_bar("Writing", None):
-        report.write(result, out, *extras)
-    print(f"Results are in {out}. Open {out / report.REPORT}")
-
-
-def _on_request(day: "Day", events: bool, geojson: bool) -> list[Callable[[Any, Path], object]]:
+def _on_request(day: "Day", events: bool, geojson: bool) -> list[Extra]:
     from kineplan.traffic import formats
 
-    return [
-        *[lambda _, folder: formats.write_events(day, folder / "output_events.xml.gz")] * events,
-        *[lambda _, folder: formats.write_geojson(day, folder / "output_links.geojson")] * geojson,
-    ]
+    extras: list[Extra] = []
+    if events:
+        extras.append(lambda _, folder: formats.write_events(day, folder / EVENTS))
+    if geojson:
+        extras.append(lambda _, folder: formats.write_geojson(day, folder / GEOJSON))
+    return extras

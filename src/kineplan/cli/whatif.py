@@ -7,12 +7,13 @@ from typing import Annotated, Any
 import typer
 
 from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads, option
-from kineplan.cli.scenarios import Folder, Name, PlansFile, describe
-from kineplan.cli.traffic import Objective, deliver
+from kineplan.cli.scenarios import Folder, Name, PlansFile, describe, write_out
+from kineplan.cli.traffic import Objective
+from kineplan.cli.traffic_runs import Extra, claim, deliver
 from kineplan.errors import InputError
 
 EDITED = Path("kineplan-edited")
-
+GEOJSON = "diff_links.geojson"
 
 _CHANGE = "Set capacity, capacity_factor, lanes, speed_kmh, speed_mph or freespeed. Repeatable."
 _EACH = " Give it once, or once for each case."
@@ -36,7 +37,6 @@ def edit(
 ) -> None:
     """Write a copy of a scenario with links closed or changed, or with other demand."""
     from kineplan import traffic
-    from kineplan.traffic.formats import write_scenario
 
     if not (close or change or changes or incidents or tolls or plans or demand != 1):
         raise InputError("Nothing to edit. Give --close, --change, --demand or another option of --help.")
@@ -53,9 +53,7 @@ def edit(
         tolls=tolls,
         seed=seed,
     )
-    describe(city)
-    write_scenario(city, out)
-    print(f"Wrote {out / 'config.xml'} and the files that it names.")
+    write_out(city, out)
 
 
 def diff(
@@ -78,15 +76,19 @@ def diff(
     """Run two or more cases with several seeds, and report how they differ."""
     from kineplan import traffic
     from kineplan.parallel import cluster_or_local
+    from kineplan.traffic.whatif.difference import LINKS_FILE, RUNS_FILE
 
-    load, cases = cache(traffic.load), {}
+    load = cache(traffic.load)
+    cases = {}
+    inputs: list[Path] = []
     rows = _cases(scenario=scenarios, plans=plans, objective=objective, compliance=compliance, demand=demand)
     for name, row in rows.items():
-        city = load(row.pop("scenario"), plans=row.pop("plans", None))
+        city = load(row.pop("scenario"), plans=row.pop("plans", None), threads=threads)
         city = traffic.edit(city, demand=row.pop("demand", 1.0), seed=seed)
         describe(city)
         cases[name] = traffic.Case(city, **row)
-    out.mkdir(parents=True, exist_ok=True)
+        inputs += city.inputs
+    claim(out, [RUNS_FILE, LINKS_FILE, GEOJSON] if geojson else [RUNS_FILE, LINKS_FILE], inputs)
     with cluster_or_local(scheduler) as executor:
         result = traffic.diff(
             cases,
@@ -97,7 +99,8 @@ def diff(
             threads=threads,
             executor=executor,
         )
-    deliver(result, out, *[lambda _, folder: result.write_geojson(folder / "diff_links.geojson")] * geojson)
+    extras: list[Extra] = [lambda _, folder: result.write_geojson(folder / GEOJSON)] if geojson else []
+    deliver(result, out, *extras)
 
 
 def _parse_changes(specs: list[str]) -> dict[str, dict[str, float]]:

@@ -4,45 +4,34 @@
     report.write(result, "planned")  # The command's files, with report.html.
     report.page(result).figure("map").savefig("map.png")
 
-A `Page` is a list of sections, and a section a row of panels (`charts`). A panel only describes its data:
-`html` and the scripts in assets/ draw it in a browser, and `figures` draws it with Matplotlib.
+A page is a list of sections, and a section a row of panels. A panel only describes its data, so that it can
+be drawn in two ways. Each module imports only from those listed before it:
+
+- `charts`: the panels, and the `Section` that holds them.
+- `html` draws them in a browser, with the scripts in assets/. `figures` draws them with Matplotlib.
+- `pages`: the `Page`.
+- `sections`, `gains` and `headlines`: the parts that several pages share.
+- `day_and_plan`, `whatif`, `comparison`, `tracking` and `steering`: the page of each kind of result.
+- `traffic_results`: `page` and `write`, which choose among those.
+
+`kinetics` and `swarm` draw the results of those packages.
 """
 
-from collections.abc import Callable
-from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from kineplan.outputs import StrPath
-from kineplan.report.pages import Page, Section
+from kineplan.report.charts import Section
+from kineplan.report.pages import Page
 
 if TYPE_CHECKING:
-    from kineplan.traffic.results import Result
+    from kineplan.report.traffic_results import REPORT, page, write
 
 __all__ = ["REPORT", "Page", "Section", "page", "write"]
 
-REPORT = "report.html"
 
-_PAGES = {
-    "Result": "runs:plain_page",
-    "Day": "runs:day_page",
-    "PlanResult": "runs:plan_page",
-    "Difference": "whatif:difference_page",
-    "Comparison": "comparison:comparison_page",
-    "TrackResult": "tracking:track_page",
-    "SteerResult": "steering:steer_page",
-}
-"""The function that lays out each class of result. They are named, so that a run imports only its own."""
+def __getattr__(name: str) -> Any:
+    """Load the traffic pages only on request, so that kinetics and swarm need not wait for them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import kineplan.report.traffic_results
 
-
-def page(result: "Result") -> Page:
-    """The report on a traffic result. It shows in a notebook, saves as HTML and gives Matplotlib figures."""
-    for kind in type(result).__mro__:
-        if kind.__name__ in _PAGES:
-            return resolve_name(f"{__name__}.{_PAGES[kind.__name__]}")(result)
-    raise TypeError(f"A report needs a result of kineplan.traffic, not a {type(result).__name__}.")
-
-
-def write(result: "Result", folder: StrPath, *extras: Callable[[Any, Path], object]) -> None:
-    """Write what the command writes: the files of `result.write`, and report.html."""
-    result.write(folder, lambda _, scratch: page(result).save(scratch / REPORT), *extras)
+    return getattr(kineplan.report.traffic_results, name)

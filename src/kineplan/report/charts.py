@@ -1,28 +1,40 @@
-"""The panels that a page is made of. Each holds what it shows, and nothing of how it is drawn.
+"""The panels that a page is made of, and the sections that hold them.
 
+A panel holds what it shows, and nothing of how it is drawn. Tiles and tables are text; the others are charts.
 All text is plain text. NaN leaves a gap. Where `clock` is set, x is in seconds from midnight.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-if TYPE_CHECKING:
-    from kineplan.traffic.scenario import Network
+from kineplan.traffic.formats.crs import in_degrees
+from kineplan.traffic.model.network import Network
 
 SERIES = ("#e07b39", "#1f6fb2", "#2a9d78", "#8a5fb5", "#6b7280", "#c2a01e", "#c9457a", "#3fb4d0")
 """Series take their colours in order, so give them in the same order throughout a page."""
-LOSS, GAIN = SERIES[:2]
+LOSS = SERIES[0]
+"""The colour of a change for the worse."""
+GAIN = SERIES[1]
+"""The colour of a change for the better, and of a lone series."""
 HEAT = ("#f7f7f4", "#fde9a9", "#f9b65a", "#ea6e3c", "#b92c48", "#5c1254")
+"""The scale of a heat map, from nothing to the most."""
 RISING = ("#8fb8c9", "#f0c95c", "#f2953f", "#dd4f39", "#a51c4b", "#4f0f52")
+"""The classes of a map whose values are all positive."""
 SIGNED = ("#14508c", "#4a94c9", "#a5cbe3", "#c5c8cc", "#f5bd8b", "#e2703a", "#a32222")
-ROAD, MARKED = "#dfe2e5", "#111827"
+"""The classes of a map of changes, with no change in the middle."""
+ROAD = "#dfe2e5"
+"""A link without traffic."""
+MARKED = "#111827"
+"""The ring round a marked link."""
 
 
 class Tile(NamedTuple):
+    """One figure in large type, with a `label` above and a `remark` below."""
+
     label: str
     value: str
     remark: str = ""
@@ -120,7 +132,7 @@ class Layer:
 class Map:
     """A network under named layers. A page shows two side by side, with a slider over the `frames`."""
 
-    network: "Network"
+    network: Network
     layers: Mapping[str, Layer]
     frames: Sequence[str]
     _: KW_ONLY
@@ -133,29 +145,32 @@ class Map:
 
     def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The nodes, on one scale in both directions and about the origin."""
-        from kineplan.traffic.formats.network import in_degrees
-
-        x, y = self.network.node_x, self.network.node_y
-        squeeze = np.cos(np.radians(y.mean())) if in_degrees(self.network) else 1.0
-        return (x - x.mean()) * squeeze, y - y.mean()
+        x = self.network.node_x
+        y = self.network.node_y
+        x_scale = np.cos(np.radians(y.mean())) if in_degrees(self.network) else 1.0
+        return (x - x.mean()) * x_scale, y - y.mean()
 
     def view(self) -> list[float]:
         """The left, bottom, right and top of what to show first: in a large network, most of the traffic."""
-        network, points = self.network, np.array(self.points())
-        low, high = points.min(axis=1), points.max(axis=1)
-        use = np.nansum([layer.sizes[self.frame] for layer in self.layers.values()], axis=0)
+        network = self.network
+        points = np.array(self.points())
+        low = points.min(axis=1)
+        high = points.max(axis=1)
+        weight = np.nansum([layer.sizes[self.frame] for layer in self.layers.values()], axis=0)
         margin = 0.06
-        if np.count_nonzero(use) > 1000:
-            use = self.focus if self.focus is not None and np.count_nonzero(self.focus) > 10 else use
+        if np.count_nonzero(weight) > 1000:
+            weight = self.focus if self.focus is not None and np.count_nonzero(self.focus) > 10 else weight
             ends = points[:, network.to_node]
-            low, high = np.quantile(ends, [0.1, 0.9], axis=1, weights=use, method="inverted_cdf")
-            margin = 0.5 if use is self.focus else 0.25
+            low, high = np.quantile(ends, [0.1, 0.9], axis=1, weights=weight, method="inverted_cdf")
+            margin = 0.5 if weight is self.focus else 0.25
         margin = margin * (high - low).max() or 1.0
         return [*(low - margin).tolist(), *(high + margin).tolist()]
 
     def two_way(self) -> NDArray[np.bool_]:
         """Which links have another that runs back. Each is drawn to its right, so that both show."""
-        start, end, nodes = self.network.from_node, self.network.to_node, np.int64(len(self.network.node_x))
+        start = self.network.from_node
+        end = self.network.to_node
+        nodes = np.int64(len(self.network.node_x))
         return np.isin(start * nodes + end, end * nodes + start)
 
     def widths(self) -> tuple[float, float]:
@@ -172,19 +187,48 @@ class Map:
 Panel = Tiles | Table | Lines | Bars | HeatMap | Map
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Section:
+    """A heading, a few sentences, and panels side by side.
+
+    Args:
+        name: Its anchor in the page, and the name of its figure.
+        title: The heading.
+        text: A few sentences.
+        panels: From left to right.
+    """
+
+    name: str
+    title: str
+    text: str
+    panels: Sequence[Panel]
+
+    @property
+    def charts(self) -> list[Panel]:
+        return [panel for panel in self.panels if not isinstance(panel, Tiles | Table)]
+
+
 def series_colours(chart: Lines | Bars) -> list[str]:
-    first, count = chart.first_colour if isinstance(chart, Bars) else 0, len(chart.series)
+    """The colour of each series of `chart`."""
+    first = chart.first_colour if isinstance(chart, Bars) else 0
+    count = len(chart.series)
     return [GAIN] if count == 1 else [SERIES[(first + i) % len(SERIES)] for i in range(count)]
 
 
 def clock(seconds: float) -> str:
-    """A time as 07:30. Hours go on past 24."""
+    """The `seconds` from midnight as 07:30. Hours go on past 24."""
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours:02}:{minutes:02}"
 
 
 def number(value: float | None, pattern: str = ",.1f", sign: str = "") -> str:
-    """A number for people to read, or a dash if there is none. With the `sign` "+", it always has one."""
+    """A number for people to read.
+
+    Args:
+        value: None, NaN and infinity give a dash.
+        pattern: A format, as in an f-string.
+        sign: "+" to show the sign of a positive number too.
+    """
     if value is None or not np.isfinite(value):
         return "–"
     return f"{value:{sign}z{pattern}}".replace("-", "−")

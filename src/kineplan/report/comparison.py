@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from kineplan.report.charts import Bars, Lines, Table, Tile, Tiles, number, series_colours
+from kineplan.report.charts import Bars, Lines, Section, Table, Tile, Tiles, number, series_colours
 from kineplan.report.headlines import MEASURES, SCORE, Measure, size_of
-from kineplan.report.pages import Page, Section
+from kineplan.report.pages import Page
 from kineplan.report.sections import Days
+from kineplan.traffic.baselines.comparison_result import Comparison, MethodRuns
 from kineplan.traffic.baselines.methods import CONVERGED
-from kineplan.traffic.baselines.result import Comparison, Row
-from kineplan.traffic.planning.schedule import NOISE
+from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES
 
 _METHODS = {
     "baseline": "The given departures, by the routes that are fastest on empty roads.",
@@ -19,20 +19,25 @@ _METHODS = {
     "skm-rates": "The rates at which tokens let cars onto each route.",
     "skm": "kineplan's planner: each trip pays for the delay that it causes.",
 }
+"""The legend: what each method is."""
 _COLUMNS = {
     "trip_to_work_min": Measure("Trip to work (min)"),
     "on_time_ratio": MEASURES["on_time_ratio"],
     "unfinished_trips": MEASURES["unfinished_trips"],
     "mean_score": MEASURES["mean_score"],
-    "off_schedule_score": Measure(f"Score, {NOISE / 60:g} minutes off schedule"),
+    "off_schedule_score": Measure(f"Score, {OFF_SCHEDULE_MINUTES:g} minutes off schedule"),
     "reward_per_hour": Measure("Reward per hour", ",.3f"),
     "epochs": Measure("Epochs to converge", ",.0f"),
     "cpu_s": MEASURES["cpu_s"],
 }
+"""The figures of the table, in order."""
 
 
 def comparison_page(result: Comparison) -> Page:
-    scenario, seeds, sections = result.scenario, result.seeds, [_answer(result)]
+    """The page of a comparison: the table, then each method's best day and convergence."""
+    scenario = result.scenario
+    seeds = result.seeds
+    sections = [_answer(result)]
     if result.days:
         # The first two are those that the map starts with.
         days = Days(dict(sorted(result.days.items(), key=lambda day: day[0] not in ("baseline", "skm"))))
@@ -46,10 +51,13 @@ def comparison_page(result: Comparison) -> Page:
 
 
 def _answer(result: Comparison) -> Section:
-    text = [f"{result.best} has the best score."] * (len(result.days) > 1)
-    text += ["Each method is shown at its best day, in the same simulator."]
-    text += ["Figures are means over the seeds ± their standard errors."] * (len(result.seeds) > 1)
-    text += [f"Mean times count finished trips only. {SCORE}"]
+    text = []
+    if len(result.days) > 1:
+        text.append(f"{result.best} has the best score.")
+    text.append("Each method is shown at its best day, in the same simulator.")
+    if len(result.seeds) > 1:
+        text.append("Figures are means over the seeds ± their standard errors.")
+    text.append(f"Mean times count finished trips only. {SCORE}")
     cells = [[name, *(_cell(row, column) for column in _COLUMNS)] for name, row in result.rows.items()]
     table = Table(["Method", *(each.label for each in _COLUMNS.values())], cells, result.best or "")
     legend = [
@@ -59,10 +67,11 @@ def _answer(result: Comparison) -> Section:
     return Section("answer", "The answer", " ".join(text), [table, Tiles(legend)])
 
 
-def _cell(row: Row, column: str) -> str:
+def _cell(row: MethodRuns, column: str) -> str:
     """A mean, with its error unless that rounds to nothing."""
     show = _COLUMNS[column]
-    mean, error = show(row.mean(column)), show(row.error(column))
+    mean = show(row.mean(column))
+    error = show(row.error(column))
     return mean if error in (show(0), number(None)) else f"{mean}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{error}"
 
 

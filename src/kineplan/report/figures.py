@@ -1,6 +1,7 @@
 """A section's charts, drawn with Matplotlib. The figures belong to no window and need no `pyplot`."""
 
 from collections.abc import Iterable
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,35 @@ from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap, ListedColor
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kineplan.report import charts
-from kineplan.report.charts import Bars, HeatMap, Layer, Lines, Map, clock, series_colours
-from kineplan.report.pages import Section
+from kineplan.report.charts import (
+    HEAT,
+    MARKED,
+    ROAD,
+    Bars,
+    HeatMap,
+    Layer,
+    Lines,
+    Map,
+    Section,
+    clock,
+    series_colours,
+)
 
 _INK = "#1c2430"
+"""The colour of reference lines."""
 
 
 def figure(section: Section) -> Figure:
-    """The section's charts, three to a row. A map has one for each layer."""
+    """The charts of `section`, three to a row. A map has one for each layer."""
     panels: list[tuple[Any, ...]] = []
     for chart in section.charts:
-        panels += (
-            [(chart, *layer) for layer in chart.layers.items()] if isinstance(chart, Map) else [(chart,)]
-        )
+        if isinstance(chart, Map):
+            panels += [(chart, name, layer) for name, layer in chart.layers.items()]
+        else:
+            panels.append((chart,))
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    rows, tall = -(-len(panels) // columns), isinstance(panels[0][0], Map | HeatMap)
+    rows = ceil(len(panels) / columns)
+    tall = isinstance(panels[0][0], Map | HeatMap)
     page = Figure(figsize=((8, 11, 14)[columns - 1], rows * (5.2 if tall else 3.8)), layout="constrained")
     page.suptitle(_text(section.title), fontweight="bold")
     draw: dict[type, Any] = {Lines: _lines, Bars: _bars, HeatMap: _heat_map, Map: _map}
@@ -62,7 +76,8 @@ def _finish(axes: Axes, chart: Lines | Bars, legend: dict[str, Any]) -> None:
 
 
 def _lines(axes: Axes, chart: Lines) -> None:
-    x, legend = np.asarray(chart.x), {}
+    x = np.asarray(chart.x)
+    legend = {}
     for (name, values), colour in zip(chart.series.items(), series_colours(chart), strict=True):
         (legend[name],) = axes.plot(x, values, color=colour)
         if name in chart.bands:
@@ -81,9 +96,12 @@ def _lines(axes: Axes, chart: Lines) -> None:
 
 
 def _bars(axes: Axes, chart: Bars) -> None:
-    x, width, legend = np.arange(len(chart.categories)), 0.8 / len(chart.series), {}
+    x = np.arange(len(chart.categories))
+    width = 0.8 / len(chart.series)
+    legend = {}
     for i, (name, colour) in enumerate(zip(chart.series, series_colours(chart), strict=True)):
-        at, paint = x - 0.4 + (i + 0.5) * width, chart.colours or colour
+        at = x - 0.4 + (i + 0.5) * width
+        paint = chart.colours or colour
         legend[name] = axes.bar(at, chart.series[name], width, yerr=chart.errors.get(name), color=paint)
     names = _short(chart.categories)
     slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
@@ -93,8 +111,9 @@ def _bars(axes: Axes, chart: Bars) -> None:
 
 
 def _heat_map(axes: Axes, chart: HeatMap) -> None:
-    edges, rows = np.asarray(chart.edges), np.arange(len(chart.rows) + 1)
-    colours = LinearSegmentedColormap.from_list("heat", charts.HEAT)
+    edges = np.asarray(chart.edges)
+    rows = np.arange(len(chart.rows) + 1)
+    colours = LinearSegmentedColormap.from_list("heat", HEAT)
     mesh = axes.pcolormesh(edges, rows - 0.5, chart.values, cmap=colours, norm=PowerNorm(0.5, 0, chart.top))
     axes.figure.colorbar(mesh, label=_text(chart.label), aspect=35)
     axes.set_yticks(rows[:-1], _short(chart.rows), fontsize="small")
@@ -108,14 +127,17 @@ def _heat_map(axes: Axes, chart: HeatMap) -> None:
 
 
 def _map(axes: Axes, chart: Map, name: str, layer: Layer) -> None:
-    network, points = chart.network, np.transpose(chart.points())
+    network = chart.network
+    points = np.transpose(chart.points())
     left, bottom, right, top = chart.view()
     ends = np.stack([points[network.from_node], points[network.to_node]], axis=1)
-    axes.add_collection(LineCollection(list(ends), colors=charts.ROAD, linewidths=chart.pen() / 8))
-    values, sizes = layer.values[chart.frame], layer.sizes[chart.frame]
+    axes.add_collection(LineCollection(list(ends), colors=ROAD, linewidths=chart.pen() / 8))
+    values = layer.values[chart.frame]
+    sizes = layer.sizes[chart.frame]
     used = np.flatnonzero((sizes > 0) & ~np.isnan(values))
     used = used[np.argsort(np.abs(values[used]))]
     widths = np.maximum(0.4, 0.6 * chart.pen() * np.sqrt(sizes[used] / chart.widths()[chart.frame > 0]))
+    # A two-way link is moved to its right, so that both directions show.
     along = ends[used, 1] - ends[used, 0]
     aside = along[:, ::-1] * [1, -1] / np.maximum(np.hypot(*along.T), 1e-12)[:, None]
     aside *= (widths * chart.two_way()[used])[:, None] * max(right - left, top - bottom) / 700
@@ -128,7 +150,7 @@ def _map(axes: Axes, chart: Map, name: str, layer: Layer) -> None:
     )
     for label, marked in chart.marked.items():
         x, y = ends[list(marked)].mean(axis=1).T
-        axes.scatter(x, y, 110, facecolors="none", edgecolors=charts.MARKED, label=_text(label), zorder=3)
+        axes.scatter(x, y, 110, facecolors="none", edgecolors=MARKED, label=_text(label), zorder=3)
         axes.legend(loc="upper right")
     axes.set(title=_text(f"{name}: {chart.frames[chart.frame].lower()}"), aspect="equal")
     axes.set(xlim=(left, right), ylim=(bottom, top))

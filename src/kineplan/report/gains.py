@@ -4,35 +4,44 @@ from itertools import pairwise
 
 import numpy as np
 
-from kineplan.report.charts import GAIN, LOSS, SIGNED, Bars, number
-from kineplan.report.pages import Section
-from kineplan.traffic import profiles
-from kineplan.traffic.day import Day
-from kineplan.traffic.scenario import Floats, Offsets
+from kineplan.report.charts import GAIN, LOSS, SIGNED, Bars, Section, number
+from kineplan.traffic.base.arrays import Floats, Offsets
+from kineplan.traffic.records.trip_totals import person_metres
+from kineplan.traffic.simulation.day import Day
 
 _SAME = 0.1
 """A change of score that is too small to count: half a minute of driving, at MATSim's default rates."""
 _SCORE_STEPS = (_SAME, 1, 3, 10, 30, 100)
+"""The edges of the classes of a change in score, either way."""
 _MINUTE_STEPS = (1, 5, 15, 30, 60, 120)
+"""The same for a change in departure time."""
 
 
 def gains(before: Day, after: Day, persons: tuple[Offsets, Offsets] | None = None) -> Section:
-    """`persons` has the positions of the same persons on both days, if the populations differ."""
-    old, new = persons or (np.arange(len(before.score)),) * 2
+    """A section on each person's change in score and in departure time.
+
+    Args:
+        before: The day to compare with.
+        after: The changed day.
+        persons: The positions of the same persons on both days, if the populations differ.
+    """
+    everyone = np.arange(len(before.score))
+    old, new = persons or (everyone, everyone)
     if not len(old):
         return Section("gains", "", "", [])
     change = after.score[new] - before.score[old]
-    first = [
-        day.departure[day.scenario.population.first[each]] for day, each in ((before, old), (after, new))
-    ]
-    shift = (first[1] - first[0]) / 60
+    left_before = before.scenario.population.of_first_activity(before.departure)[old]
+    left_after = after.scenario.population.of_first_activity(after.departure)[new]
+    shift = (left_after - left_before) / 60
     panels = [
         _histogram("Persons, by change in score", change, _SCORE_STEPS, "Change in score", (LOSS, GAIN))
     ]
-    if len((by_distance := _by_distance(change, profiles.person_metres(before)[old] / 1000)).categories) > 1:
+    by_distance = _by_distance(change, person_metres(before)[old] / 1000)
+    if len(by_distance.categories) > 1:
         panels.append(by_distance)
     if (np.abs(shift) >= _MINUTE_STEPS[0]).any():
-        title, label = "Persons, by change in first departure", "Minutes earlier (−) or later (+)"
+        title = "Persons, by change in first departure"
+        label = "Minutes earlier (−) or later (+)"
         panels.append(_histogram(title, shift, _MINUTE_STEPS, label, (GAIN, GAIN)))
     text = (
         f"Of {len(change):,} persons, {np.sum(change >= _SAME):,} gain and {np.sum(change <= -_SAME):,} lose "
@@ -44,7 +53,8 @@ def gains(before: Day, after: Day, persons: tuple[Offsets, Offsets] | None = Non
 
 def _histogram(title: str, values: Floats, steps: tuple, label: str, colours: tuple[str, str]) -> Bars:
     """Counts in classes that widen away from zero, without the empty ones at either end."""
-    values, middle = values[~np.isnan(values)], len(steps)
+    values = values[~np.isnan(values)]
+    middle = len(steps)
     grade = np.searchsorted(steps, np.abs(values), side="right") * np.sign(values).astype(int)
     counts = np.bincount(middle + grade, minlength=2 * middle + 1)
     spans = [*(f"{low:g}–{high:g}" for low, high in pairwise(steps)), f"{steps[-1]:g} or more"]

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kineplan.report.charts import Table, Tile, Tiles, number
-from kineplan.traffic.scenario import Scenario
+from kineplan.traffic.model.scenario import Scenario
 
 Figures = Mapping[str, Any]
+"""Values by the name of their figure."""
 
 
 class Measure(NamedTuple):
+    """How to show one figure. Called with a value, it gives the text."""
+
     label: str
     pattern: str = ",.2f"
 
@@ -33,14 +36,21 @@ MEASURES = {
 """How to show the columns of `Result.figures`, in this order. Others follow under their own names."""
 
 SCORE = "A score is the worth of a person's day: time at activities, less travel, lateness and tolls."
+"""The sentence with which every page explains a score."""
 
 
 def measure(name: str) -> Measure:
+    """How to show the figure with this `name`."""
     return MEASURES.get(name, Measure(name.replace("_", " ").capitalize()))
 
 
 def headline_table(rows: Mapping[str, Figures], strong: str = "") -> Table:
-    """A row for each of `rows`, and a column for each figure that any of them has."""
+    """A table with a column for each figure that any row has.
+
+    Args:
+        rows: The figures of each row, by its heading.
+        strong: The heading of the row to stress.
+    """
     names = dict.fromkeys([*MEASURES, *(name for row in rows.values() for name in row)])
     shown = [name for name in names if any(_known(row, name) for row in rows.values())]
     cells = [[title, *(measure(name)(row.get(name)) for name in shown)] for title, row in rows.items()]
@@ -48,15 +58,20 @@ def headline_table(rows: Mapping[str, Figures], strong: str = "") -> Table:
 
 
 def headline_tiles(*stages: Figures, remarks: Mapping[str, str] | None = None) -> Tiles:
-    """A tile for each main figure, which goes through `stages` such as before and after."""
-    return Tiles(
-        [
-            Tile(each.label, " → ".join(each(row.get(name)) for row in stages), (remarks or {}).get(name, ""))
-            for name in ("mean_trip_min", "unfinished_trips", "on_time_ratio", "mean_score")
-            if any(_known(row, name) for row in stages)
-            for each in [MEASURES[name]]
-        ]
-    )
+    """A tile for each main figure.
+
+    Args:
+        *stages: The figures at each stage, such as before and after. A tile joins them by arrows.
+        remarks: A line under the tile, by the name of its figure.
+    """
+    remarks = remarks or {}
+    tiles = []
+    for name in ("mean_trip_min", "unfinished_trips", "on_time_ratio", "mean_score"):
+        if any(_known(row, name) for row in stages):
+            show = MEASURES[name]
+            values = " → ".join(show(row.get(name)) for row in stages)
+            tiles.append(Tile(show.label, values, remarks.get(name, "")))
+    return Tiles(tiles)
 
 
 def _known(row: Figures, name: str) -> bool:
@@ -64,5 +79,7 @@ def _known(row: Figures, name: str) -> bool:
 
 
 def size_of(scenario: Scenario) -> str:
-    people, links = scenario.population, len(scenario.network.link_ids)
+    """The size of `scenario` in words, for a subtitle."""
+    people = scenario.population
+    links = len(scenario.network.link_ids)
     return f"{len(people):,} persons, {len(people.trips[0]):,} trips, {links:,} links"

@@ -2,7 +2,7 @@
 
 import zlib
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -10,21 +10,29 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from kineplan import __version__
-from kineplan.report import charts
-from kineplan.report.charts import Bars, Layer, Lines, Map, Panel
-from kineplan.report.pages import Page
+from kineplan.report.charts import HEAT, MARKED, ROAD, Bars, Layer, Lines, Map, Panel, Section, series_colours
 
 
-def render(page: Page) -> str:
-    sections = [section for section in page.sections if section.panels]
+def render(title: str, subtitle: str, sections: Sequence[Section], notes: Sequence[str]) -> str:
+    """The text of the HTML file, with its style, scripts and data inside.
+
+    Args:
+        title: The page's heading.
+        subtitle: A line under it.
+        sections: Those without panels are left out.
+        notes: Remarks to list at the end.
+    """
+    sections = [section for section in sections if section.panels]
     template = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     return template.from_string(_asset("page.html")).render(
-        page=page,
+        title=title,
+        subtitle=subtitle,
+        notes=notes,
         sections=sections,
         kind=lambda panel: type(panel).__name__,
         data={
             "charts": [_chart(panel) for section in sections for panel in section.charts],
-            "colours": {"heat": charts.HEAT, "road": charts.ROAD, "marked": charts.MARKED},
+            "colours": {"heat": HEAT, "road": ROAD, "marked": MARKED},
         },
         style=_asset("page.css"),
         script="\n".join(map(_asset, ("basics.js", "charts.js", "map.js", "start.js"))),
@@ -39,7 +47,7 @@ def _asset(name: str) -> str:
 def _chart(panel: Panel) -> dict[str, Any]:
     data = _map(panel) if isinstance(panel, Map) else {name: _plain(v) for name, v in vars(panel).items()}
     if isinstance(panel, Lines | Bars):
-        data["palette"] = charts.series_colours(panel)
+        data["palette"] = series_colours(panel)
     return {"kind": type(panel).__name__, **data}
 
 
@@ -55,7 +63,8 @@ def _plain(value: Any) -> Any:
 
 
 def _map(chart: Map) -> dict[str, Any]:
-    network, (x, y) = chart.network, chart.points()
+    network = chart.network
+    x, y = chart.points()
     facts = [network.length, 3.6 * network.freespeed, network.capacity, chart.two_way()]
     return {
         "ids": network.link_ids.tolist(),
@@ -87,7 +96,7 @@ def _packed(values: Any, unit: int | None = None) -> dict[str, Any]:
     With a `unit`, they are whole multiples of its inverse. Their bytes go by rank, which deflates well.
     """
     flat = np.ravel(values)
-    there = flat != 0
-    kept = (flat[there] if unit is None else np.rint(flat[there] * unit)).astype("<f4")
-    data = np.packbits(there).tobytes() + kept.view(np.uint8).reshape(-1, 4).T.tobytes()
+    nonzero = flat != 0
+    kept = (flat[nonzero] if unit is None else np.rint(flat[nonzero] * unit)).astype("<f4")
+    data = np.packbits(nonzero).tobytes() + kept.view(np.uint8).reshape(-1, 4).T.tobytes()
     return {"length": len(flat), "unit": unit or 1, "data": b64encode(zlib.compress(data, 1)).decode()}

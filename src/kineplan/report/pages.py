@@ -1,36 +1,29 @@
-"""A page and its sections."""
+"""A page: a title and sections, which can be saved as HTML or drawn as Matplotlib figures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kineplan.errors import InputError
-from kineplan.outputs import StrPath, output_folder
-from kineplan.report.charts import Panel, Table, Tiles
+from kineplan.outputs import StrPath, output_file
+from kineplan.report.charts import Section
+from kineplan.report.html import render
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Section:
-    """A heading, a few sentences, and panels side by side. `name` is its anchor and that of its figure."""
-
-    name: str
-    title: str
-    text: str
-    panels: Sequence[Panel]
-
-    @property
-    def charts(self) -> list[Panel]:
-        return [panel for panel in self.panels if not isinstance(panel, Tiles | Table)]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Page:
-    """A report. Sections without panels are left out."""
+    """A report. Sections without panels are left out.
+
+    Args:
+        title: The heading, and the name of the browser's tab.
+        subtitle: A line under the heading.
+        sections: In order.
+        notes: Remarks to list at the end.
+    """
 
     title: str
     subtitle: str
@@ -39,23 +32,24 @@ class Page:
 
     def html(self) -> str:
         """The page as one file, which needs nothing from outside."""
-        from kineplan.report.html import render
-
-        return render(self)
+        return render(self.title, self.subtitle, self.sections, self.notes)
 
     def save(self, path: StrPath) -> None:
-        """Write `html()`."""
-        path = Path(path)
-        with output_folder(path.parent) as scratch:
-            (scratch / path.name).write_text(self.html(), encoding="utf-8")
+        """Write `html()` to the file `path`."""
+        with output_file(path) as scratch:
+            scratch.write_text(self.html(), encoding="utf-8")
 
     @property
     def figure_names(self) -> list[str]:
         return [section.name for section in self.sections if section.charts]
 
     def figure(self, name: str) -> "Figure":
-        """The charts of one section, as a Matplotlib figure."""
-        from kineplan.report.figures import figure
+        """The charts of one section, as a Matplotlib figure.
+
+        Args:
+            name: One of `figure_names`.
+        """
+        from kineplan.report.figures import figure  # It loads Matplotlib, which is slow to import.
 
         if name not in self.figure_names:
             raise InputError(f"This page has no figure {name!r}. It has {', '.join(self.figure_names)}.")

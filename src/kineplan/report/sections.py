@@ -2,44 +2,58 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from kineplan.report.charts import Bars, HeatMap, Layer, Lines, Map, Table, clock, number
-from kineplan.report.pages import Section
-from kineplan.traffic import profiles
-from kineplan.traffic.day import Day
-from kineplan.traffic.scenario import Offsets
+from kineplan.report.charts import Bars, HeatMap, Layer, Lines, Map, Section, Table, clock, number
+from kineplan.traffic.base.arrays import Offsets
+from kineplan.traffic.records.common_links import common_links
+from kineplan.traffic.records.link_totals import LinkProfile, link_profile, time_edges
+from kineplan.traffic.records.trip_totals import route_counts, trip_counts
+from kineplan.traffic.simulation.day import Day
 
 DELAY_STEPS = (0.25, 1, 3, 10, 30)
-_SMALL_NETWORK, _WORST_LINKS, _TABLE_LINKS, _MOST_ROUTES = 40, 20, 10, 12
+"""The minutes of delay at which a map changes colour."""
+_SMALL_NETWORK = 40
+"""A chart shows every link of a network that has no more than this."""
+_WORST_LINKS = 20
+"""Of a larger network, it shows so many of the most delayed."""
+_TABLE_LINKS = 10
+"""The rows of the table of delays."""
+_MOST_ROUTES = 12
+"""The most routes that a chart shows."""
 
 
 class Days:
-    """Named days, summed up once for all the sections that show them. Links are matched by id."""
+    """Named days, summed up once for all the sections that show them. Links are matched by id.
+
+    Args:
+        days: By name, in the order in which they are shown.
+    """
 
     def __init__(self, days: Mapping[str, Day]):
         self.days = days
-        self.common = profiles.common_links({name: day.scenario.network for name, day in days.items()})
+        self.common = common_links({name: day.scenario.network for name, day in days.items()})
         self.network = self.common.network
-        self.edges = profiles.time_edges(days.values())
-        self.frames = ["Whole day", *map("{}–{}".format, map(clock, self.edges), map(clock, self.edges[1:]))]
+        self.edges = time_edges(days.values())
+        spans = [f"{clock(start)}–{clock(end)}" for start, end in pairwise(self.edges)]
+        self.frames = ["Whole day", *spans]
 
     @cached_property
-    def profiles(self) -> dict[str, profiles.LinkProfile]:
+    def profiles(self) -> dict[str, LinkProfile]:
         return {
-            name: profiles.LinkProfile(
-                *(self.common.spread(name, each) for each in profiles.link_profile(day, self.edges))
-            )
+            name: LinkProfile._make(self.common.spread(name, each) for each in link_profile(day, self.edges))
             for name, day in self.days.items()
         }
 
     def worst(self, count: int) -> Offsets:
-        """The links with the most delay on any of the days and, among equals, the most cars."""
+        """The `count` links with the most delay on any of the days and, among equals, the most cars."""
         delay, cars = np.max([(each.delay[0], each.cars[0]) for each in self.profiles.values()], axis=0)
         return np.lexsort((-cars, -delay))[:count]
 
     def delay_layers(self) -> dict[str, Layer]:
+        """For each day, a map layer of the minutes that a car loses on each link."""
         return {
             name: Layer(
                 np.divide(each.delay, 60 * np.maximum(each.cars, 1), dtype=np.float32),
@@ -53,6 +67,11 @@ class Days:
         }
 
     def map(self, marked: Mapping[str, Sequence[int]] | None = None) -> Section:
+        """A map of the delays of each day.
+
+        Args:
+            marked: Link numbers to ring, by what is special about them.
+        """
         text = (
             "Colour is the time that a car loses on a link, against an empty road; width is the number "
             "of cars. Slide through the day, drag and zoom, and point at a link for its figures."
@@ -65,15 +84,16 @@ class Days:
 
         The days must number their links alike.
         """
-        ids, found = self.network.link_ids, profiles.route_counts(self.days, least_share=0.1)
+        ids = self.network.link_ids
+        found = route_counts(self.days, least_share=0.1)
         if found is None or len(found.routes) < 2:
             bars = self._cars(self.worst(_WORST_LINKS), "Link, the most delayed first")
             text = "The links on which the most time is lost, and the traffic that they carry."
             return Section("volumes", "The worst links", text, [bars, self._delay_table()])
         shown = np.sort(np.argsort(-np.max(list(found.cars.values()), axis=0), kind="stable")[:_MOST_ROUTES])
         routes = [found.routes[i] for i in shown]
-        sharers = np.bincount(np.concatenate(routes))
-        names = [f"via {ids[route[sharers[route].argmin()]]}" for route in routes]
+        routes_on_link = np.bincount(np.concatenate(routes))
+        names = [f"via {ids[route[routes_on_link[route].argmin()]]}" for route in routes]
         cars = {name: each[shown] for name, each in found.cars.items()}
         bars = Bars("Cars by route, on the busiest journey", names, cars, x_label="Route")
         text = f"The busiest journey is from link {ids[found.origin]} to link {ids[found.destination]}."
@@ -87,14 +107,15 @@ class Days:
         return Bars("Cars by link", self.network.link_ids[links].tolist(), cars, x_label=label)
 
     def _delay_table(self) -> Table:
-        network, links = self.network, self.worst(_TABLE_LINKS)
+        network = self.network
+        links = self.worst(_TABLE_LINKS)
         columns = {
             "Link": network.link_ids[links],
             "Length (m)": [number(value, ",.0f") for value in network.length[links]],
             "Capacity (cars/h)": [number(value, ",.0f") for value in network.capacity[links]],
         }
         for name, each in self.profiles.items():
-            heading = "Hours lost" + f": {name}" * (len(self.days) > 1)
+            heading = f"Hours lost: {name}" if len(self.days) > 1 else "Hours lost"
             columns[heading] = [number(value / 3600) for value in each.delay[0, links]]
         return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
@@ -102,7 +123,8 @@ class Days:
         """The paper's Figure 6: cars by link and time, with the due and the actual arrival at work."""
         count = len(self.network.link_ids)
         links = np.arange(count) if count <= _SMALL_NETWORK else self.worst(_WORST_LINKS)
-        rows, step = self.network.link_ids[links].tolist(), self.edges[1] - self.edges[0]
+        rows = self.network.link_ids[links].tolist()
+        step = self.edges[1] - self.edges[0]
         values = {name: each.presence[1:, links].T / step for name, each in self.profiles.items()}
         top = max(each.max() for each in values.values()) or 1.0
         panels = [
@@ -116,12 +138,12 @@ class Days:
         return Section("heat", "Links through the day", text, panels)
 
     def timing(self) -> Section:
-        edges = profiles.time_edges(self.days.values(), 200)
+        """Departures, arrivals and trips under way, by time of day."""
+        edges = time_edges(self.days.values(), 200)
         step = edges[1] - edges[0]
-        edges = np.concatenate(
-            [edges[:1][edges[:1] > 0] - step, edges, edges[-1:] + step]
-        )  # Start and end at 0.
-        counts = {name: profiles.trip_counts(day, edges) for name, day in self.days.items()}
+        # Add an empty step at either end, so that the curves start and end at 0.
+        edges = np.concatenate([edges[:1][edges[:1] > 0] - step, edges, edges[-1:] + step])
+        counts = {name: trip_counts(day, edges) for name, day in self.days.items()}
         middles = (edges[:-1] + edges[1:]) / 2
         per = f"per {step / 60:g} minutes" if step > 60 else "per minute"
         charts = {f"Departures {per}": middles, f"Arrivals {per}": middles, "Trips under way": edges[1:]}
@@ -137,7 +159,8 @@ def _deadline(day: Day) -> dict[str, float]:
     work = day.work_trips
     if not len(work):
         return {}
-    due, arrival = day.due[work], day.arrival[day.scenario.population.trips[1][work]]
+    due = day.due[work]
+    arrival = day.arrival[day.scenario.population.trips[1][work]]
     return {
         "Due at" if np.ptp(due) == 0 else "Last due at": due.max(),
         "Last arrival": np.fmax.reduce(arrival),

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kineplan.report.charts import Table, clock, number
+from kineplan.report.charts import Section, Table, clock, number
 from kineplan.report.gains import gains
 from kineplan.report.headlines import MEASURES, SCORE, headline_table, headline_tiles, size_of
-from kineplan.report.pages import Page, Section
+from kineplan.report.pages import Page
 from kineplan.report.sections import Days
 from kineplan.traffic import SteerResult
 
@@ -15,11 +15,15 @@ _NAMES = {
     "full_knowledge": "Steered with full knowledge",
     "no_incidents": "The same day without incidents",
 }
+"""The heading of each of the four days."""
 _LISTED = 20
+"""The most incidents that the table lists."""
 
 
 def steer_page(result: SteerResult) -> Page:
-    scenario, options = result.scenario, result.options
+    """The page of a steered day, beside the same day without advice."""
+    scenario = result.scenario
+    options = result.options
     days = Days({_NAMES[name]: getattr(result, name) for name in ("open_loop", "closed_loop")})
     marked = {"Incident": np.unique(result.incidents.link).tolist()} if len(result.incidents.link) else {}
     return Page(
@@ -27,8 +31,13 @@ def steer_page(result: SteerResult) -> Page:
         f"{size_of(scenario)}; {100 * options['probe_share']:.3g}% are probes and "
         f"{options['compliance']:.0%} follow advice; seed {result.closed_loop.seed}",
         [
-            *(_answer(result), _incidents(result), days.map(marked), days.routes(), days.heat_maps()),
-            *(days.timing(), gains(result.open_loop, result.closed_loop)),
+            _answer(result),
+            _incidents(result),
+            days.map(marked),
+            days.routes(),
+            days.heat_maps(),
+            days.timing(),
+            gains(result.open_loop, result.closed_loop),
         ],
         scenario.notes,
     )
@@ -61,8 +70,10 @@ def _incidents(result: SteerResult) -> Section:
     text = "The controller was told of none of these. One that holds nobody up cannot be noticed."
     if len(true) > _LISTED:
         text += f" These are the first {_LISTED} of {len(true):,}."
-    if others := len(found) - len(true):
-        text += f" It also had {others:,} false alarm{'s' * (others > 1)}."
+    false_alarms = len(found) - len(true)
+    if false_alarms:
+        noun = "false alarms" if false_alarms > 1 else "false alarm"
+        text += f" It also had {false_alarms:,} {noun}."
     table = Table(["Link", "From", "Until", "Capacity left", "Noticed"], cells)
     return Section("incidents", "The incidents", text, [table] if cells else [])
 

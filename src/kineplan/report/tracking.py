@@ -1,12 +1,13 @@
 """The page of `track`."""
 
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kineplan.report.charts import Layer, Lines, Map, Panel, Table, Tile, Tiles, clock, number
+from kineplan.report.charts import Layer, Lines, Map, Panel, Section, Table, Tile, Tiles, clock, number
 from kineplan.report.headlines import size_of
-from kineplan.report.pages import Page, Section
+from kineplan.report.pages import Page
 from kineplan.report.sections import DELAY_STEPS
 from kineplan.traffic import TrackResult
 
@@ -14,13 +15,23 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LOSS_STEPS = (10, 30, 50, 70, 90)
-_FRAMES, _MOST_CELLS, _CHARTED_LINKS, _LISTED = 80, 1_200_000, 3, 20
+"""The percentages of lost capacity at which the map changes colour."""
+_FRAMES = 80
+"""The most times that the map shows."""
+_MOST_CELLS = 1_200_000
+"""The limit on those times × links, which keeps the page small."""
+_CHARTED_LINKS = 3
+"""How many of the worst links get a chart."""
+_LISTED = 20
+"""The most incidents that the table lists."""
 
 
 def track_page(result: TrackResult) -> Page:
+    """The page of a tracked day: the incidents, a map, the worst links and the totals."""
     import pandas as pd
 
-    scenario, rows = result.scenario, pd.concat([result.estimates, result.forecast])
+    scenario = result.scenario
+    rows = pd.concat([result.estimates, result.forecast])
     return Page(
         f"{scenario.name}: the traffic, as probes tell it",
         f"{size_of(scenario)}; {100 * result.tracker.share:.3g}% are probes; seed {result.seed}",
@@ -30,7 +41,8 @@ def track_page(result: TrackResult) -> Page:
 
 
 def _answer(result: TrackResult) -> Section:
-    figures, found = result.figures(), result.incidents
+    figures = result.figures()
+    found = result.incidents
 
     def tile(label: str, name: str, pattern: str) -> Tile:
         values = " → ".join(number(figures[row][name], pattern) for row in ("now", "in_an_hour"))
@@ -60,7 +72,8 @@ def _answer(result: TrackResult) -> Section:
 
 def _map(result: TrackResult, rows: "pd.DataFrame") -> Section:
     network = result.scenario.network
-    stride = -(-len(result.times) // int(np.clip(_MOST_CELLS // len(network.link_ids), 2, _FRAMES)))
+    most_frames = int(np.clip(_MOST_CELLS // len(network.link_ids), 2, _FRAMES))
+    stride = ceil(len(result.times) / most_frames)
     times = result.times[::-stride][::-1]
     shown = rows[rows["time"].isin(times)]
 
@@ -77,7 +90,8 @@ def _map(result: TrackResult, rows: "pd.DataFrame") -> Section:
             100 * frames("capacity_loss"), "Capacity lost, %", _LOSS_STEPS, cars, "Vehicles", 1
         ),
     }
-    names = ["Worst of the day", *(clock(time) + ", forecast" * bool(time > result.now) for time in times)]
+    names = ["Worst of the day"]
+    names += [f"{clock(time)}, forecast" if time > result.now else clock(time) for time in times]
     found = [network.link_index[link] for link in result.incidents["link"]]
     text = "Width is the number of vehicles. Slide through the day, and point at a link for its figures."
     chart = Map(network, layers, names, marked={"Incident found": found} if found else {})
@@ -85,17 +99,16 @@ def _map(result: TrackResult, rows: "pd.DataFrame") -> Section:
 
 
 def _links(result: TrackResult, rows: "pd.DataFrame") -> Section:
-    suffering = (rows["vehicles"] * (rows["delay_min"] + 0.01) * (rows["capacity_loss"] + 0.01)).groupby(
-        level=0
-    )
+    severity = rows["vehicles"] * (rows["delay_min"] + 0.01) * (rows["capacity_loss"] + 0.01)
     panels = []
-    for link in suffering.sum().nlargest(_CHARTED_LINKS).index:
+    for link in severity.groupby(level=0).sum().nlargest(_CHARTED_LINKS).index:
         own = rows.loc[[link]].set_index("time")
         busy = own.index[own["vehicles"] >= own["vehicles"].max() / 20]
         own = own.reindex(result.times[(result.times >= busy[0] - 1800) & (result.times <= busy[-1] + 1800)])
         low, mean, high = (own[f"vehicles{part}"].fillna(0).to_numpy() for part in ("_low", "", "_high"))
         probes = own["probes"].where(own["vehicles"].notna() | (own.index > result.now), 0).to_numpy()
-        title, times = f"Vehicles on link {result.scenario.network.link_ids[link]}", own.index.to_numpy()
+        title = f"Vehicles on link {result.scenario.network.link_ids[link]}"
+        times = own.index.to_numpy()
         series = {"Probes counted": probes, "All vehicles": mean}
         marks = {"Last count": result.now} if times[0] <= result.now <= times[-1] else {}
         panels.append(
@@ -106,7 +119,8 @@ def _links(result: TrackResult, rows: "pd.DataFrame") -> Section:
 
 
 def _city(result: TrackResult, rows: "pd.DataFrame") -> Section:
-    by_time, marks = rows.groupby("time"), {"Last count": result.now}
+    by_time = rows.groupby("time")
+    marks = {"Last count": result.now}
     series = {
         "Vehicles on the road": by_time["vehicles"].sum(),
         "Longest queue (min)": by_time["delay_min"].max(),

@@ -4,18 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from kineplan.report.charts import Bars, Layer, Map
+from kineplan.report.charts import Bars, Layer, Map, Section
 from kineplan.report.gains import gains
 from kineplan.report.headlines import SCORE, headline_table, headline_tiles, measure, size_of
-from kineplan.report.pages import Page, Section
+from kineplan.report.pages import Page
 from kineplan.report.sections import Days
 from kineplan.traffic.whatif.difference import Difference, Estimate
 
-_MOST_RINGS, _LINKS_SHOWN = 200, 16
+_MOST_RINGS = 200
+"""Changed links of one kind are ringed on the map only if there are no more than this."""
+_LINKS_SHOWN = 16
+"""The bars in the chart of the largest changes."""
 
 
 def difference_page(result: Difference) -> Page:
-    days, (reference, *others) = Days(result.days), result.days
+    """The page of a difference: each case against the first, which is the reference."""
+    days = Days(result.days)
+    (reference, *others) = result.days
     people = []
     for number, case in enumerate(others, 1):
         section = gains(result.days[reference], result.days[case], result.same_persons(case))
@@ -26,8 +31,13 @@ def difference_page(result: Difference) -> Page:
         f"{' / '.join(others)} against {reference}",
         f"{reference}: {size_of(result.scenario)}; {result.epochs} epochs, {seeds} {result.seeds[0]}",
         [
-            *(_answer(result), _spread(result), _map(result, days), _links(result)),
-            *(days.heat_maps(), days.timing(), *people),
+            _answer(result),
+            _spread(result),
+            _map(result, days),
+            _links(result),
+            days.heat_maps(),
+            days.timing(),
+            *people,
         ],
         result.scenario.notes,
     )
@@ -38,9 +48,8 @@ def _with_margin(name: str, value: Estimate, sign: str = "") -> str:
     show = measure(name)
     if sign and 0 < np.fmax(abs(value.mean), value.margin) < 0.5:
         show = show._replace(pattern=".2%" if "%" in show.pattern else ".3f")
-    return show(value.mean, sign if value.mean else "") + (
-        f" ± {show(value.margin)}" if value.margin > 0 else ""
-    )
+    mean = show(value.mean, sign if value.mean else "")
+    return f"{mean} ± {show(value.margin)}" if value.margin > 0 else mean
 
 
 def _answer(result: Difference) -> Section:
@@ -56,10 +65,11 @@ def _answer(result: Difference) -> Section:
 
 def _method(result: Difference) -> str:
     goals = {"system": "for the best total score", "user": "as self-interested drivers would choose"}
-    ways = {
-        case: goals[each["objective"]] + f", followed by {each['compliance']:.0%}" * (each["compliance"] < 1)
-        for case, each in result.options.items()
-    }
+    ways = {}
+    for case, options in result.options.items():
+        ways[case] = goals[options["objective"]]
+        if options["compliance"] < 1:
+            ways[case] += f", followed by {options['compliance']:.0%}"
     if not ways:
         text = "Each case's plans were simulated as given."
     elif len(set(ways.values())) == 1:
@@ -77,7 +87,9 @@ def _method(result: Difference) -> str:
 
 
 def _spread(result: Difference) -> Section:
-    seeds, runs, (reference, *others) = result.seeds, result.runs.set_index(["case", "seed"]), result.days
+    seeds = result.seeds
+    runs = result.runs.set_index(["case", "seed"])
+    (reference, *others) = result.days
     panels = [
         Bars(
             f"{measure(name).label}: change from {reference}",
@@ -93,14 +105,15 @@ def _spread(result: Difference) -> Section:
 
 
 def _map(result: Difference, days: Days) -> Section:
-    old, layers = days.profiles[result.reference].cars, {}
+    old = days.profiles[result.reference].cars
+    layers = {}
     shifts = {case: (each.cars - old).astype(np.float32) for case, each in list(days.profiles.items())[1:]}
     # The colours change at round shares of about the largest change.
     top = 10 ** np.rint(np.log10(max(50, *(np.abs(each[0]).max() for each in shifts.values()))))
     steps = [top * share for share in (-0.5, -0.1, -0.02, 0.02, 0.1, 0.5)]
     for case, shift in shifts.items():
         cars = np.maximum(old, days.profiles[case].cars, dtype=np.float32)
-        name = "Change in cars" + f": {case}" * (len(shifts) > 1)
+        name = f"Change in cars: {case}" if len(shifts) > 1 else "Change in cars"
         layers[name] = Layer(shift, "Change in cars", steps, cars, "Cars in the busier case")
     delays = {f"Delay: {case}": layer for case, layer in days.delay_layers().items()}
     first, second, *rest = delays
@@ -120,7 +133,8 @@ def _map(result: Difference, days: Days) -> Section:
 
 
 def _links(result: Difference) -> Section:
-    links, others = result.links, list(result.days)[1:]
+    links = result.links
+    others = list(result.days)[1:]
     size = links[[f"vol_car_change:{case}" for case in others]].abs().max(axis=1)
     shown = links.loc[size[size > 0].nlargest(_LINKS_SHOWN).index]
     bars = Bars(

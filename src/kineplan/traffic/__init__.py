@@ -1,28 +1,32 @@
 """Plan, simulate, track and steer the traffic of a city. Start with `plan`."""
 
 from kineplan.traffic.baselines.comparison import compare
-from kineplan.traffic.baselines.result import Comparison
+from kineplan.traffic.baselines.comparison_result import Comparison
 from kineplan.traffic.builtin import grid, synthtown
-from kineplan.traffic.day import Day
-from kineplan.traffic.planning.epochs import Interrupted, plan
-from kineplan.traffic.planning.pricing import TollResult, design_tolls
+from kineplan.traffic.loading import load
+from kineplan.traffic.model.plans import Plans
+from kineplan.traffic.model.probes import Probes
+from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.model.windows import LinkWindows
+from kineplan.traffic.planning.options import PlannerOptions
+from kineplan.traffic.planning.plan import Interrupted, plan
+from kineplan.traffic.planning.plan_result import PlanResult
 from kineplan.traffic.planning.regret import regret
-from kineplan.traffic.planning.result import PlanResult
-from kineplan.traffic.scenario import LinkWindows, Plans, Scenario
-from kineplan.traffic.simulation import Simulation, simulate
-from kineplan.traffic.sources import load
+from kineplan.traffic.simulation.day import Day
+from kineplan.traffic.simulation.simulator import Simulation, simulate
 from kineplan.traffic.steering.controller import Controller
-from kineplan.traffic.steering.loop import steer
-from kineplan.traffic.steering.result import SteerResult
-from kineplan.traffic.tracking.bridge import kinetic_model
+from kineplan.traffic.steering.steer_day import steer
+from kineplan.traffic.steering.steer_result import SteerResult
 from kineplan.traffic.tracking.estimates import Estimate
-from kineplan.traffic.tracking.following import track
-from kineplan.traffic.tracking.probes import Probes, sample_probes
-from kineplan.traffic.tracking.result import TrackResult
+from kineplan.traffic.tracking.kinetic_rates import kinetic_model
+from kineplan.traffic.tracking.probe_sampling import sample_probes
+from kineplan.traffic.tracking.track_day import track
+from kineplan.traffic.tracking.track_result import TrackResult
 from kineplan.traffic.tracking.tracker import Tracker
+from kineplan.traffic.whatif.cases import Case, diff
 from kineplan.traffic.whatif.difference import Difference
 from kineplan.traffic.whatif.edits import edit
-from kineplan.traffic.whatif.runs import Case, diff
+from kineplan.traffic.whatif.tolls import TollResult, design_tolls
 
 __all__ = [
     "Case",
@@ -34,6 +38,7 @@ __all__ = [
     "Interrupted",
     "LinkWindows",
     "PlanResult",
+    "PlannerOptions",
     "Plans",
     "Probes",
     "Scenario",

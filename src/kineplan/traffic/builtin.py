@@ -1,34 +1,35 @@
 """Scenarios that are made by code: the paper's SynthTown, a grid city of any size, and a bottleneck."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kineplan.errors import InputError
-from kineplan.traffic.routing import fastest_routes, offsets
-from kineplan.traffic.scenario import (
-    CAR,
-    NO_LEG,
-    ActivityScoring,
-    Network,
-    Objects,
-    Plans,
-    Population,
-    Scenario,
-    Scoring,
-    Settings,
-)
+from kineplan.traffic.base.arrays import Objects
+from kineplan.traffic.model.network import Network
+from kineplan.traffic.model.parameters import ActivityScoring, Scoring, Settings
+from kineplan.traffic.model.plans import Legs, Plans
+from kineplan.traffic.model.population import ActivityDetails, PersonDetails, Population
+from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.routing.filling import with_fastest_routes
 
 HOUR = 3600.0
 HOME = ActivityScoring(12 * HOUR, minimal_duration=8 * HOUR)
 WORK = ActivityScoring(8 * HOUR, 7 * HOUR, 18 * HOUR, latest_start=9 * HOUR, minimal_duration=6 * HOUR)
 SHOP = ActivityScoring(1 * HOUR, opening=8 * HOUR, closing=21 * HOUR)
-LARGEST_GRID, MOST_PEOPLE = 500, 5_000_000
+LARGEST_GRID = 500
+MOST_PEOPLE = 5_000_000
 
 
 def synthtown(*, people: int = 2000, flow_factor: float = 0.41) -> Scenario:
-    """Nine parallel routes from one home to one workplace. All leave at 06:00 by the one through link 6."""
+    """Nine parallel routes from one home to one workplace. All leave at 06:00 by the one through link 6.
+
+    Args:
+        people: How many commute.
+        flow_factor: A factor on every link's capacity.
+    """
     arc = [(-865, 5925), (-2498, 4331), (-3829, 3215), (-4698, 1711)]
     middle = [*arc, (-5000, 0), *((x, -y) for x, y in reversed(arc))]
     places = [(-20000, 0), (-15000, 0), *middle, (0, 0), (5000, 0), (5000, -10000), (-20000, -10000)]
@@ -36,7 +37,10 @@ def synthtown(*, people: int = 2000, flow_factor: float = 0.41) -> Scenario:
         (0, 1, 10000, 36000),
         *((1, node, 10000, 3600) for node in range(2, 11)),
         *((node, 11, 5000, 1000) for node in range(2, 11)),
-        *((11, 12, 10000, 36000), (12, 13, 10000, 36000), (13, 14, 35000, 36000), (14, 0, 10000, 36000)),
+        (11, 12, 10000, 36000),
+        (12, 13, 10000, 36000),
+        (13, 14, 35000, 36000),
+        (14, 0, 10000, 36000),
     ]
     tail, head, length, capacity = np.transpose(rows)
     network = road_network(places, tail, head, length=length, freespeed=27.78, capacity=capacity)
@@ -50,24 +54,31 @@ def synthtown(*, people: int = 2000, flow_factor: float = 0.41) -> Scenario:
         duration=[np.nan, 8 * HOUR, np.nan],
         settings=Settings(flow_factor=flow_factor),
     )
-    routes = scenario.plans.route_links.reshape(people, -1)
-    routes[:, 1:3] = 5, 14
-    return scenario
+    to_work = np.array([0, 5, 14, 19], np.int32)
+    morning_legs = np.arange(0, 2 * people, 2)
+    plans = scenario.plans.with_routes(morning_legs, np.full(people, len(to_work)), np.tile(to_work, people))
+    return replace(scenario, plans=plans)
 
 
 def grid(size: int = 10, people: int = 2000, *, capacity: float = 600, seed: int = 0) -> Scenario:
-    """A city of `size` by `size` crossings, 500 m apart, whose streets take `capacity` cars an hour each way.
+    """A square city. Each person leaves home between 07:00 and 08:00, works near the centre, then shops.
 
-    Each person leaves a home anywhere between 07:00 and 08:00, works near the centre, then shops.
+    Args:
+        size: The crossings along each side. They are 500 m apart.
+        people: How many live there.
+        capacity: The cars an hour that a street takes each way.
+        seed: It decides where they live, work and shop, and when they leave.
     """
     if not (2 <= size <= LARGEST_GRID and 1 <= people <= MOST_PEOPLE and 0 < capacity < np.inf):
         raise InputError(
             f"A grid needs a size from 2 to {LARGEST_GRID}, 1 to {MOST_PEOPLE:,} people and some capacity."
         )
     node = np.arange(size * size).reshape(size, size)
-    low, high = np.append(node[:, :-1], node[:-1]), np.append(node[:, 1:], node[1:])
+    low = np.append(node[:, :-1], node[:-1])
+    high = np.append(node[:, 1:], node[1:])
     places = 500.0 * np.stack(np.divmod(node.ravel(), size), axis=1)
-    tail, head = np.append(low, high), np.append(high, low)
+    tail = np.append(low, high)
+    head = np.append(high, low)
     network = road_network(places, tail, head, length=500, freespeed=50 / 3.6, capacity=capacity)
     random = np.random.default_rng(seed)
     off_centre = np.linalg.norm((places[tail] + places[head]) / 2 - places.mean(axis=0), axis=1)
@@ -89,11 +100,12 @@ def grid(size: int = 10, people: int = 2000, *, capacity: float = 600, seed: int
 
 def bottleneck(cars: int = 3000, capacity: float = 1000, early: float = 3, late: float = 12) -> Scenario:
     """Vickrey's: all are due at 09:00 beyond a narrow link. An hour costs 6 driving, `early` or `late`."""
-    places, wide = [(10 * node, 0) for node in range(4)], 1e5
+    places = [(10 * node, 0) for node in range(4)]
+    wide = 1e5
     road = road_network(
         places, range(3), range(1, 4), length=10, freespeed=100, capacity=[wide, capacity, wide]
     )
-    road.lanes[:] = cars  # Room for the whole queue.
+    road = replace(road, lanes=np.full(3, cars))  # Room for the whole queue.
     kinds = {
         "home": ActivityScoring(scored=False),
         "work": ActivityScoring(HOUR, 9 * HOUR, latest_start=9 * HOUR),
@@ -119,7 +131,8 @@ def road_network(
     capacity: ArrayLike,
 ) -> Network:
     """One-lane car links between the nodes at `places`, by their positions there. Ids count from 1."""
-    (x, y), links = np.array(places, float).T.copy(), np.size(tail)
+    x, y = np.array(places, float).T
+    links = np.size(tail)
     return Network(
         node_ids=_numbered(len(x)),
         node_x=x,
@@ -151,9 +164,9 @@ def daily_tours(
     `links` has a row for each person and a column for each activity; the times broadcast to it.
     """
     scoring = scoring if isinstance(scoring, Scoring) else Scoring(scoring)
-    people, link = len(links), np.ravel(links).astype(np.int32)
+    people = len(links)
+    link = np.ravel(links)
     names = tuple(scoring.activities)
-    mode = np.tile(np.array([*[CAR] * (len(kinds) - 1), NO_LEG], np.int32), people)
     population = Population(
         ids=_numbered(people),
         group=np.zeros(people, np.int32),
@@ -162,14 +175,14 @@ def daily_tours(
         link=link,
         x=network.node_x[network.to_node[link]],
         y=network.node_y[network.to_node[link]],
-        mode=mode,
-        leg_seconds=np.zeros(len(link)),
-        leg_metres=np.zeros(len(link)),
         kinds=names,
+        person_details=PersonDetails.blank(people),
+        activity_details=ActivityDetails.blank(len(link)),
     )
-    legs, lengths = np.flatnonzero(mode == CAR), np.zeros(len(link), np.int64)
-    routes = fastest_routes(network, link[legs], link[legs + 1])
-    lengths[legs] = np.diff(routes.first)
-    ends, durations = (np.full(np.shape(links), time, float).ravel() for time in (end_time, duration))
-    plans = Plans(ends, durations, offsets(lengths), routes.links)
+    legs = Legs.by_car(population)
+    plans = Plans(
+        end_time=np.full(np.shape(links), end_time, float).ravel(),
+        duration=np.full(np.shape(links), duration, float).ravel(),
+        legs=with_fastest_routes(network, legs, np.arange(len(legs))),
+    )
     return Scenario(name, network, population, plans, (scoring,), settings)

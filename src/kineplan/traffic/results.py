@@ -5,10 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from kineplan.outputs import StrPath, output_folder, write_summary
-from kineplan.traffic.scenario import Scenario
+from kineplan.outputs import StrPath, folder_for_interrupted, output_folder, write_summary
+from kineplan.traffic.model.scenario import Scenario
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +21,11 @@ class Result(ABC):
         def scenario(self) -> Scenario: ...
 
     @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C cut the run short."""
+        return False
+
+    @property
     @abstractmethod
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""
@@ -35,13 +38,21 @@ class Result(ABC):
     def write_files(self, folder: Path) -> None:
         """Write all but the summary, with no care for what is there."""
 
-    def write(self, folder: StrPath, *extras: Callable[[Any, Path], object]) -> None:
-        """Write all files or, on an error, none. Each of `extras` gets the result and a folder to add to."""
-        with output_folder(folder, inputs=self.scenario.inputs) as scratch:
+    def write(self, folder: StrPath, *extras: Callable[[Any, Path], object]) -> Path:
+        """Write all files or, on an error, none. Return the folder that has them.
+
+        Args:
+            folder: It holds one run, so an earlier run's files go. An interrupted run spares a finished one,
+                and goes into a subfolder.
+            extras: Each gets the result, and a folder to add files to.
+        """
+        folder = folder_for_interrupted(folder) if self.interrupted else Path(folder)
+        with output_folder(folder, inputs=self.scenario.inputs, finished=not self.interrupted) as scratch:
             self.write_files(scratch)
             write_summary(self.summary, scratch / "summary.json")
             for extra in extras:
                 extra(self, scratch)
+        return folder
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -55,9 +66,3 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return self.table.to_html(float_format="{:.2f}".format, na_rep="")
-
-
-def finite_mean(values: np.ndarray) -> float:
-    """The mean of the values that are not NaN; NaN if there are none."""
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if len(known) else np.nan

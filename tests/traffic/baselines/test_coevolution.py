@@ -7,17 +7,19 @@ import pytest
 from kineplan import InputError, traffic
 from kineplan.traffic.baselines.coevolution import BIN, Strategy, coevolve, mean_time_ledger
 from kineplan.traffic.baselines.empty_road import empty_road_plans
-from kineplan.traffic.baselines.memory import Memory
-from kineplan.traffic.graph import road_graph
-from kineplan.traffic.routing import Taste, cheapest_routes
+from kineplan.traffic.baselines.plan_memory import PlanMemory
+from kineplan.traffic.routing.graph import road_graph
+from kineplan.traffic.routing.many_routes import cheapest_routes
+from kineplan.traffic.routing.search import CostWeights
 
 
 def last(days):
     return deque(days, maxlen=1)[0]
 
 
-def second_links(plans, legs):
-    return plans.route_links[plans.route_first[legs] + 1]
+def second_links(plans, origins):
+    legs = plans.legs
+    return legs.route_links[legs.route_first[legs.first[origins]] + 1]
 
 
 @pytest.mark.parametrize(("name", "score", "minutes"), [("equil", 131.57, 27.0), ("berlin", 133.13, 21.28)])
@@ -56,7 +58,7 @@ def test_the_router_sees_the_mean_time_of_each_bin():
     assert np.ptp(left[:, :2] // BIN) == 0
     queued = np.mean(left[:, 2] - left[:, 0]) + 360
     trips = np.array([(0, 19, 6 * 3600), (0, 19, 12 * 3600)])
-    found = cheapest_routes(road_graph(town.network), mean_time_ledger(day), Taste(), trips)
+    found = cheapest_routes(road_graph(town.network), mean_time_ledger(day), CostWeights(), trips)
     assert found.seconds == pytest.approx([queued, 900], abs=1.5) and queued > 1300
 
 
@@ -70,17 +72,18 @@ def test_rerouting_avoids_a_toll():
 def test_mutation_shifts_the_times_that_are_set_within_the_range():
     town = traffic.synthtown()
     day = last(coevolve(town, 1, strategy=Strategy(reroute=0, mutate=0.5, mutation_range=600, innovation=1)))
-    for new, old in zip(day.plans[:2], town.plans[:2], strict=True):
+    for new, old in (day.plans.end_time, town.plans.end_time), (day.plans.duration, town.plans.duration):
         np.testing.assert_array_equal(np.isnan(new), np.isnan(old))
         shift = (new - old)[~np.isnan(old)]
         assert 590 < np.abs(shift).max() <= 600
         assert np.mean(shift != 0) == pytest.approx(0.5, abs=0.04)
-    np.testing.assert_array_equal(day.plans.route_links, town.plans.route_links)
+    np.testing.assert_array_equal(day.plans.legs.route_links, town.plans.legs.route_links)
 
 
 def test_choices_settle_at_the_logit_shares():
-    town, everyone = traffic.synthtown(), np.ones(2000, bool)
-    memory = Memory(town, 5, np.random.default_rng(0))
+    town = traffic.synthtown()
+    everyone = np.ones(2000, bool)
+    memory = PlanMemory(town, 5, np.random.default_rng(0))
     memory.score[:, :2] = 100, 100.5
     for _ in range(600):
         memory.change(everyone, beta=2)
@@ -88,8 +91,10 @@ def test_choices_settle_at_the_logit_shares():
 
 
 def test_the_worst_plan_is_forgotten():
-    town, everyone = traffic.synthtown(people=3), np.ones(3, bool)
-    memory, day = Memory(town, 2, np.random.default_rng(0)), traffic.simulate(town)
+    town = traffic.synthtown(people=3)
+    everyone = np.ones(3, bool)
+    memory = PlanMemory(town, 2, np.random.default_rng(0))
+    day = traffic.simulate(town)
     for score in ([1, 2, 3], [2, 3, 1]):
         memory.learn(replace(day, score=np.array(score)))
         memory.copy(everyone)
@@ -100,8 +105,10 @@ def test_the_worst_plan_is_forgotten():
 
 def test_routes_stay_whole_through_many_iterations():
     city = traffic.grid(5, 300, capacity=60)
-    plans, people, network = last(coevolve(city, 60)).plans, city.population, city.network
-    for leg in people.trips[0]:
-        route = plans.route(leg)
-        assert (route[0], route[-1]) == (people.link[leg], people.link[leg + 1])
+    plans = last(coevolve(city, 60)).plans
+    people = city.population
+    network = city.network
+    for leg, origin in enumerate(people.trips[0]):
+        route = plans.legs.route(leg)
+        assert (route[0], route[-1]) == (people.link[origin], people.link[origin + 1])
         assert (network.to_node[route[:-1]] == network.from_node[route[1:]]).all()

@@ -81,10 +81,8 @@ def test_threads_change_no_figure():
     options = {"methods": [*QUICK, "skm-rates"], "epochs": 2, "seeds": 2}
     town = traffic.synthtown(people=200)
     with ThreadPoolExecutor(3) as pool:
-        one, three = (
-            traffic.compare(town, threads=1, **options),
-            traffic.compare(town, executor=pool, **options),
-        )
+        one = traffic.compare(town, threads=1, **options)
+        three = traffic.compare(town, executor=pool, **options)
     pd.testing.assert_frame_equal(
         *(each.details.drop(columns=["cpu_s", "cpu_s_se"]) for each in (one, three))
     )
@@ -95,7 +93,7 @@ def test_a_run_is_charged_for_its_own_thread_alone(monkeypatch):
         end = time.thread_time() + 0.1
         while time.thread_time() < end:
             np.sort(np.arange(100_000))
-        return methods.Course(scenario.plans, np.zeros(1))
+        return methods.SearchResult(scenario.plans, np.zeros(1))
 
     monkeypatch.setitem(methods.METHODS, "skm", methods.Method(burn, 1))
     monkeypatch.setattr(methods, "_compile", lambda name: None)

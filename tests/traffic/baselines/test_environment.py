@@ -25,7 +25,8 @@ def play(env, policy):
 
 def at_seven_and_five(time):
     action = np.zeros((2, 9), np.float32)
-    action[0], action[1, 0] = time == 7 * 3600, time == 17 * 3600
+    action[0] = time == 7 * 3600
+    action[1, 0] = time == 17 * 3600
     return action
 
 
@@ -39,10 +40,12 @@ def test_gymnasiums_checker_passes():
 def test_actions_set_departures_and_routes_and_the_reward_is_the_score():
     env = make()
     _, rewards, info = play(env, at_seven_and_five)
-    day, home = info["day"], env.scenario.population.first[:-1]
+    day = info["day"]
+    home = env.scenario.population.first[:-1]
     assert set(day.departure[home] // 600) == {7 * 6} and set(day.departure[home + 1] // 600) == {17 * 6}
     assert np.bincount(info["routes"][home]).tolist() == [20] * 9
-    assert all(tuple(day.plans.route(leg)) == env.trips[0].routes[info["routes"][leg]] for leg in home)
+    for leg, route in zip(day.plans.legs.first[home], info["routes"][home], strict=True):
+        assert tuple(day.plans.legs.route(leg)) == env.trips[0].routes[route]
     replayed = traffic.simulate(env.scenario, day.plans, seed=day.seed)
     np.testing.assert_array_equal(replayed.arrival, day.arrival)
     assert sum(rewards) == replayed.mean_score
@@ -53,7 +56,8 @@ def test_probes_count_the_cars_on_each_link_by_minute():
     observations, _, info = play(env, at_seven_and_five)
     assert all(each in env.observation_space for each in observations)
     seen = observations[list(env.times).index(8 * 3600 - 600)]["probes"]
-    left, ends = info["day"].left.reshape(180, -1), 7 * 3600 + 60 * np.arange(1, 61)[:, None]
+    left = info["day"].left.reshape(180, -1)
+    ends = 7 * 3600 + 60 * np.arange(1, 61)[:, None]
     on_last_link = ((left[:, 2] < ends) & (ends <= left[:, 3])).mean(axis=1)
     assert on_last_link.max() > 0.3
     assert seen[:, list(env.watched).index(19)] == pytest.approx(on_last_link)
@@ -91,7 +95,7 @@ def test_the_network_learns_a_good_day_and_keeps_it(flow_factor, least):
     result = traffic.compare(traffic.synthtown(flow_factor=flow_factor), methods="neural", epochs=60, seeds=1)
     scores = result.rows["neural"].scores[0]
     assert scores[1] < 128 and least < scores.max() < 131.9  # The empty road gives 131.89.
-    assert scores[-5:].mean() > 128  # On crowded roads it wanders by about 1, but must not run away.
+    assert scores[-5:].mean() > scores.max() - 1
 
 
 def test_the_code_in_the_docs_runs(capsys):

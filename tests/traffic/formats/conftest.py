@@ -86,7 +86,7 @@ class Town:
 
     def driven(self):
         scenario = self.read()
-        return " ".join(scenario.network.link_ids[scenario.plans.route_links])
+        return " ".join(scenario.network.link_ids[scenario.plans.legs.route_links])
 
     def faults(self):
         with pytest.raises(InputError) as error:

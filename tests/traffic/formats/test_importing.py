@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kineplan.traffic.formats.network import beelines
 
 from kineplan import InputError
 from kineplan.traffic.formats import import_scenario, read_scenario
-from kineplan.traffic.formats.network import beelines
-from kineplan.traffic.simulation import Simulation
+from kineplan.traffic.simulation.simulator import Simulation
 
 NODES = pd.DataFrame({"id": ["a", "b", "c"], "x": [0, 1000, 2000], "y": 0})
 LINKS = pd.DataFrame(
@@ -190,6 +190,7 @@ def test_lima(shared, cli, referee, tmp_path):
         in cli("import", lima, "--length-unit", "ft", "--out", tmp_path).out
     )
     scenario = read_scenario(tmp_path)
-    verdict, day = referee(tmp_path / "config.xml"), Simulation(scenario).finish()
+    verdict = referee(tmp_path / "config.xml")
+    day = Simulation(scenario).finish()
     assert (verdict["trips"], verdict["stuck"]) == (32041, 0)
     assert verdict["mean_score"] == pytest.approx(day.score.mean(), abs=0.001)

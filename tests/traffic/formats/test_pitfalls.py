@@ -6,7 +6,7 @@ import pytest
 from xopen import xopen
 
 from kineplan.traffic import formats
-from kineplan.traffic.simulation import Simulation
+from kineplan.traffic.simulation.simulator import Simulation
 
 
 def test_a_disconnected_network_names_the_person_and_links(town):
@@ -96,7 +96,7 @@ def test_no_demand_is_a_fault(town):
 def test_an_activity_that_never_ends_is_named(town):
     scenario = town.edit("plans", ' end_time="08:00:00"', "").read()
     assert np.isnan(scenario.plans.end_time[0])
-    assert "never start. The first:" in scenario.notes[0]
+    assert "never start. The first is of person 'ann'" in scenario.notes[0]
 
 
 @pytest.mark.parametrize("following", [["bc"], ["bc", "cd"]])

@@ -71,9 +71,11 @@ def test_a_trip_moves_as_a_whole_unless_it_follows_a_timetable(town):
     assert abs(parks - 5 * 3600) > 600
     assert rides == 5 * 3600
     assert trips.trav_time[0] == pytest.approx(240 + 100 + 150, abs=4)
-    assert np.isnan(result.plans.end_time[result.scenario.population.stage]).all()
+    assert np.isnan(result.plans.legs.stage["end_time"]).all()
 
 
 def test_planned_routes_obey_turn_restrictions(town):
     city = town.ban("bc").read()
-    assert " ".join(city.network.link_ids[traffic.plan(city, epochs=2).plans.route_links]) == "ab be ec cd"
+    assert (
+        " ".join(city.network.link_ids[traffic.plan(city, epochs=2).plans.legs.route_links]) == "ab be ec cd"
+    )

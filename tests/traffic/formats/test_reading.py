@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kineplan.traffic.builtin import grid
-from kineplan.traffic.formats import read_scenario, xmlfile
-from kineplan.traffic.formats.places import nearest_links
-from kineplan.traffic.scenario import Settings
+from kineplan.traffic.formats import read_scenario, select_persons, xmlfile
+from kineplan.traffic.model.parameters import Settings
+from kineplan.traffic.model.snapping import nearest_links
 
 
 def test_a_missing_route_is_the_fastest_and_a_given_one_is_kept(town):
@@ -120,8 +120,8 @@ def test_teleported_legs(town, mode, route, seconds, metres):
     town.edit(
         "plans", '"car">', f'"{mode}">{route}', '"ab"', '"ab" x="0" y="0"', '"cd"', '"cd" x="300" y="400"'
     )
-    population = town.read().population
-    assert (population.leg_seconds.tolist(), population.leg_metres.tolist()) == ([seconds, 0], [metres, 0])
+    legs = town.read().plans.legs
+    assert (legs.seconds.tolist(), legs.metres.tolist()) == ([seconds], [metres])
 
 
 @pytest.mark.parametrize(
@@ -222,10 +222,12 @@ def test_a_truncated_archive(town):
 def test_links_and_teleports_are_those_of_matsim(shared, referee, tmp_path):
     config = shared / "data/matsim/melun/config_simple.xml"
     referee(config)
-    ours = read_scenario(config).population
-    theirs = read_scenario(config, plans=tmp_path / "referee0/matsim/output_plans.xml.gz").population
-    mine, its = (np.argsort(each.ids[each.person], kind="stable") for each in (ours, theirs))
-    np.testing.assert_array_equal(ours.link[mine], theirs.link[its])
-    np.testing.assert_allclose(ours.leg_metres[mine], theirs.leg_metres[its])
-    np.testing.assert_allclose(ours.leg_seconds[mine], theirs.leg_seconds[its], atol=2)
-    assert np.mean(ours.leg_seconds[mine] == theirs.leg_seconds[its]) > 0.999
+    cities = (
+        read_scenario(config),
+        read_scenario(config, plans=tmp_path / "referee0/matsim/output_plans.xml.gz"),
+    )
+    ours, theirs = (select_persons(city, np.argsort(city.population.ids)).plans.legs for city in cities)
+    np.testing.assert_array_equal((ours.start_link, ours.end_link), (theirs.start_link, theirs.end_link))
+    np.testing.assert_allclose(ours.metres, theirs.metres)
+    np.testing.assert_allclose(ours.seconds, theirs.seconds, atol=2)
+    assert np.mean(ours.seconds == theirs.seconds) > 0.999

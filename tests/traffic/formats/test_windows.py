@@ -4,7 +4,7 @@ import pytest
 
 from kineplan import InputError
 from kineplan.traffic import formats
-from kineplan.traffic.formats.windows import link_windows
+from kineplan.traffic.formats.matsim.windows import link_windows
 
 TOLLS = """<roadpricing type="link" name="x"><links>
 <link id="ab"><cost start_time="7:00" end_time="8:00" amount="2"/><cost start_time="7:30" amount="3"/></link>

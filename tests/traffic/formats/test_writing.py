@@ -1,6 +1,7 @@
 import dataclasses
 import gzip
 import json
+import re
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -11,9 +12,11 @@ import pytest
 from kineplan import InputError
 from kineplan.traffic import formats
 from kineplan.traffic.builtin import grid, synthtown
-from kineplan.traffic.formats import crs, events, results
-from kineplan.traffic.scenario import LinkWindows, Settings
-from kineplan.traffic.simulation import Simulation
+from kineplan.traffic.formats import crs
+from kineplan.traffic.formats.matsim import events, tables
+from kineplan.traffic.model.parameters import Settings
+from kineplan.traffic.model.windows import LinkWindows
+from kineplan.traffic.simulation.simulator import Simulation
 
 ATTRIBUTES = '<attributes><attribute name="{}" class="java.lang.String">{}</attribute></attributes>'
 
@@ -41,7 +44,7 @@ def rich(town):
 
 
 def test_plans_keep_what_was_read_and_drop_what_is_stale(rich, tmp_path):
-    formats.write_plans(rich, rich.plans, tmp_path / "out.xml")
+    formats.write_plans(rich, dataclasses.replace(rich.plans, duration=[60, np.nan]), tmp_path / "out.xml")
     root = ElementTree.parse(tmp_path / "out.xml").getroot()
     assert [each.text for each in root.iter("attribute")] == ["<é", "p", "a", "car"]
     assert root.find("person").get("id") == "=A&n"
@@ -52,18 +55,22 @@ def test_plans_keep_what_was_read_and_drop_what_is_stale(rich, tmp_path):
     assert root.find(".//leg").attrib == {"mode": "car"}
     car, pt = root.iter("route")
     assert (car.text, car.get("vehicleRefId"), car.get("trav_time")) == ("ab be ec cd", "v", None)
-    assert (pt.text, pt.get("type"), pt.get("trav_time")) == ('{"line":"7"}', "default_pt", "00:05:00")
+    assert (pt.text, pt.get("type"), pt.get("trav_time")) == ('{"line":"7"}', "default_pt", "0:05")
 
 
-def test_an_export_reads_back_the_same(rich, tmp_path):
-    formats.write_scenario(rich, tmp_path / "out")
+def contents(part):
+    """All that a frozen object holds, in a form that can be compared."""
+    if dataclasses.is_dataclass(part):
+        return {field.name: contents(getattr(part, field.name)) for field in dataclasses.fields(part)}
+    return part.tolist() if isinstance(part, np.ndarray) else part
+
+
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_an_export_reads_back_the_same(rich, tmp_path, rewritten):
+    formats.write_scenario(dataclasses.replace(rich, original=None) if rewritten else rich, tmp_path / "out")
     back = formats.read_scenario(tmp_path / "out")
-    for part in ("network", "population"):
-        for field in dataclasses.fields(getattr(rich, part)):
-            if field.name != "kept":
-                np.testing.assert_equal(*(getattr(getattr(s, part), field.name) for s in (rich, back)))
-    for part in ("plans", "tolls", "capacity_factors"):
-        np.testing.assert_equal(getattr(back, part), getattr(rich, part))
+    for part in ("network", "population", "plans", "tolls", "capacity_factors"):
+        np.testing.assert_equal(contents(getattr(back, part)), contents(getattr(rich, part)))
     assert (back.settings, back.scoring) == (rich.settings, rich.scoring)
 
 
@@ -88,11 +95,11 @@ def test_persons_can_be_dropped_and_copied(rich, tmp_path):
     scenario = grid(3, 5)
     chosen = formats.select_persons(scenario, [4, 1, 4])
     assert chosen.population.ids.tolist() == ["5", "2", "5_2"]
-    np.testing.assert_equal(chosen.plans.route(9), scenario.plans.route(17))
+    np.testing.assert_equal(chosen.plans.legs.route(7), scenario.plans.legs.route(13))
     twice = formats.select_persons(rich, [0, 0])
     formats.write_plans(twice, twice.plans, tmp_path / "out.xml")
     text = (tmp_path / "out.xml").read_text(encoding="utf-8")
-    assert (text.count("&lt;é"), text.count("vehicleRefId")) == (2, 1)
+    assert (text.count("&lt;é"), len(set(re.findall('vehicleRefId="(.*?)"', text)))) == (2, 2)
 
 
 def read_events(day, tmp_path):
@@ -119,7 +126,7 @@ def test_the_events_of_a_trip(town, tmp_path):
 
 
 def test_the_events_of_a_day_that_is_cut_off_add_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(events, "_BLOCK", 100)
+    monkeypatch.setattr(events, "_MOMENTS_PER_BLOCK", 100)
     day = Simulation(
         dataclasses.replace(grid(3, 200, capacity=30), settings=Settings(end_time=30000))
     ).finish()
@@ -141,9 +148,10 @@ def test_matsim_tools_reads_what_we_write(shared, tmp_path):
     (tmp_path / "plans.xml").write_bytes(gzip.decompress((tmp_path / "plans.xml.gz").read_bytes()))
     plans = [
         (person.get("id"), len(plan.findall("leg")))
-        for person, plan in matsim.plan_reader(tmp_path / "plans.xml")
+        for person, plan in matsim.plan_reader(tmp_path / "plans.xml", selected_plans_only=True)
     ]
-    assert plans == list(zip(scenario.population.ids, np.diff(scenario.population.first) - 1, strict=True))
+    legs = np.diff(scenario.plans.legs.first[scenario.population.first])
+    assert plans == list(zip(scenario.population.ids, legs, strict=True))
     arrivals = list(matsim.event_reader(str(tmp_path / "events.xml"), types="arrival"))
     assert len(arrivals) == sum(legs for _, legs in plans)
 
@@ -162,7 +170,7 @@ def test_matsim_runs_an_export_with_incidents_and_tolls(referee, tmp_path):
 
 
 def test_tables_are_spelt_as_matsim_spells_them(rich, tmp_path, monkeypatch):
-    monkeypatch.setattr(results, "_BLOCK", 1)
+    monkeypatch.setattr(tables, "_TRIPS_PER_BLOCK", 1)
     formats.write_tables(Simulation(formats.select_persons(rich, [0, 0])).finish(), tmp_path / "out")
     header, first, _ = (
         gzip.decompress((tmp_path / "out/output_trips.csv.gz").read_bytes()).decode().splitlines()
@@ -173,7 +181,7 @@ def test_tables_are_spelt_as_matsim_spells_them(rich, tmp_path, monkeypatch):
     assert (
         pd.read_csv(tmp_path / "out/output_persons.csv.gz", sep=";")["subpopulation"].tolist() == ["<é"] * 2
     )
-    assert len(list((tmp_path / "out").iterdir())) == 2
+    assert len(list((tmp_path / "out").glob("[!.]*"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -200,6 +208,6 @@ def test_geojson_says_where_it_is(town, tmp_path, system, named, corner):
 )
 def test_utm(longitude, latitude, code, east, north):
     assert crs.utm_code(longitude, latitude) == code
-    x, y = crs.to_utm(np.array([longitude]), np.array([latitude]), code)
+    x, y = crs.transform(np.array([longitude]), np.array([latitude]), crs.WGS84, code)
     assert (x[0], y[0]) == pytest.approx((east, north), abs=0.002)
-    assert np.ravel(crs.for_maps(x, y, f"EPSG:{code}")[:2]) == pytest.approx([longitude, latitude], abs=1e-7)
+    assert np.ravel(crs.transform(x, y, code, crs.WGS84)) == pytest.approx([longitude, latitude], abs=1e-7)

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kineplan import InputError, traffic
-from kineplan.traffic.planning import bookkeeping, rounds
-from kineplan.traffic.scenario import ActivityScoring, ModeScoring, Scoring, Settings
+from kineplan.traffic.model.parameters import ActivityScoring, ModeScoring, Scoring, Settings
+from kineplan.traffic.planning.choice import planner
+from kineplan.traffic.planning.ledger import keeper
 
 
 @pytest.fixture(scope="module")
@@ -17,8 +18,12 @@ def city():
     return traffic.grid(5, 500, capacity=40)
 
 
-def same(plans, others):
-    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(plans, others, strict=True))
+def same(plans, other):
+    arrays = (
+        (each.end_time, each.duration, each.legs.route_first, each.legs.route_links)
+        for each in (plans, other)
+    )
+    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(*arrays, strict=True))
 
 
 def test_synthtown_reaches_the_empty_road_on_all_nine_routes():
@@ -45,12 +50,12 @@ def test_plans_are_valid_within_their_bounds_and_never_worse(seed, capacity, max
     before, after, network, plans = result.before, result.after, city.network, result.plans
     assert after.unfinished_trips <= before.unfinished_trips
     assert after.mean_score >= before.mean_score or after.unfinished_trips < before.unfinished_trips
-    for leg in city.population.trips[0]:
-        route = plans.route(leg)
-        assert (route[0], route[-1]) == tuple(city.population.link[leg : leg + 2])
+    for leg, origin in enumerate(city.population.trips[0]):
+        route = plans.legs.route(leg)
+        assert (route[0], route[-1]) == tuple(city.population.link[origin : origin + 2])
         assert (network.to_node[route[:-1]] == network.from_node[route[1:]]).all()
     if max_shift == 0:
-        assert same(plans[:2], city.plans[:2])
+        assert same(replace(plans, legs=city.plans.legs), city.plans)
     elif max_shift:
         assert np.nanmax(abs(plans.end_time - before.departure)) <= 60 * max_shift
 
@@ -70,7 +75,7 @@ def test_leaving_a_trip_unfinished_is_no_gain(street):
 def test_a_departure_that_nothing_holds_stays(city):
     unscored = Scoring(dict.fromkeys(city.population.kinds, ActivityScoring(scored=False)))
     result = traffic.plan(replace(city, scoring=(unscored,)), epochs=3)
-    assert same(result.plans[:2], city.plans[:2])
+    assert same(replace(result.plans, legs=city.plans.legs), city.plans)
     assert result.after.mean_trip_min < result.before.mean_trip_min
 
 
@@ -91,8 +96,9 @@ def test_plans_go_round_an_incident():
 
 @pytest.mark.parametrize("objective", ["system", "user"])
 def test_threads_change_nothing(monkeypatch, objective):
-    monkeypatch.setattr(bookkeeping, "PASSAGES_PER_CLERK", 100)
-    monkeypatch.setattr(rounds, "PERSONS_PER_TASK", (1, 2))
+    monkeypatch.setattr(keeper, "PASSAGES_PER_SHARD", 100)
+    monkeypatch.setattr(planner, "FEWEST_PER_TASK", 1)
+    monkeypatch.setattr(planner, "MOST_PER_TASK", 2)
     city = traffic.grid(6, 2500, capacity=150)
     one, three = (traffic.plan(city, epochs=4, objective=objective, assess=False, threads=n) for n in (1, 3))
     assert same(one.plans, three.plans)

@@ -1,10 +1,14 @@
 """Runs that stop, and go on."""
 
+import json
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from kineplan import InputError, traffic
-from kineplan.traffic.planning.loop import Loop
+from kineplan.traffic.planning.search import Search
 
 CITY = "grid-4-200-30"
 
@@ -12,16 +16,16 @@ CITY = "grid-4-200-30"
 @pytest.fixture
 def stop_after(monkeypatch):
     """Press Ctrl-C once, in the epoch after the given one."""
-    run_epoch = Loop.run_epoch
+    run_epoch = Search.run_epoch
 
     def arm(epochs):
-        def interrupted(loop):
-            if len(loop.state.history) > epochs:
-                monkeypatch.setattr(Loop, "run_epoch", run_epoch)
+        def interrupted(search):
+            if search.epoch >= epochs:
+                monkeypatch.setattr(Search, "run_epoch", run_epoch)
                 raise KeyboardInterrupt
-            run_epoch(loop)
+            run_epoch(search)
 
-        monkeypatch.setattr(Loop, "run_epoch", interrupted)
+        monkeypatch.setattr(Search, "run_epoch", interrupted)
 
     return arm
 
@@ -53,10 +57,77 @@ def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused(tmp_path):
     file = tmp_path / "checkpoint.npz"
     traffic.plan(CITY, epochs=1, checkpoint=file)
     with np.load(file) as saved:
-        assert saved["format_version"] == 1
+        assert saved["format_version"] == 2
     for scenario, seed in (CITY, 1), ("grid-4-200-31", 0):
         with pytest.raises(InputError, match="other input files or options"):
             traffic.plan(scenario, epochs=1, seed=seed, checkpoint=file, resume=True)
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(InputError, match="damaged"):
         traffic.plan(CITY, epochs=1, checkpoint=file, resume=True)
+
+
+def files(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+
+def test_an_unfinished_checkpoint_is_never_replaced_unasked(cli, tmp_path, stop_after):
+    stop_after(2)
+    assert cli("plan", CITY, "--out", tmp_path).status == 130
+    before = files(tmp_path)
+    run = cli("plan", CITY, "--seed", 1, "--out", tmp_path)
+    assert (run.status, "--resume" in run.err) == (2, True)
+    with pytest.raises(InputError, match="cut short"):
+        traffic.plan(CITY, checkpoint=tmp_path / "checkpoint.npz")
+    assert files(tmp_path) == before
+    assert cli("simulate", CITY, "--out", tmp_path).status == 0
+    assert files(tmp_path)["checkpoint.npz"] == before["checkpoint.npz"]
+
+
+def test_a_script_that_ran_to_its_end_can_run_again(tmp_path):
+    scores = [
+        traffic.plan(CITY, epochs=2, checkpoint=tmp_path / "saved.npz").after.mean_score for _ in range(2)
+    ]
+    assert scores[0] == scores[1]
+
+
+def test_ctrl_c_spares_a_finished_result_and_marks_its_own(cli, tmp_path, stop_after):
+    command = "plan", CITY, "--epochs", 6, "--out", tmp_path
+    cli(*command)
+    finished = files(tmp_path)
+    assert json.loads(finished["summary.json"])["interrupted"] is False
+    stop_after(2)
+    run = cli(*command, "--seed", 1)
+    assert (run.status, "Interrupted after 2 epochs" in run.out) == (130, True)
+    assert files(tmp_path).items() > finished.items()
+    partial = files(tmp_path / "interrupted")
+    assert json.loads(partial["summary.json"])["interrupted"] is True
+    assert b"from an interrupted run" in partial["report.html"]
+    assert cli(*command, "--seed", 1, "--resume").status == 0
+    assert {file.name for file in tmp_path.iterdir()} == finished.keys()
+
+
+@pytest.mark.parametrize(
+    "change", [{"cell_size": 5.0}, {"banned_turns": ((0, 1, 2, 3, 4, 5, 6),)}, {"modes": ["car,bike"] * 48}]
+)
+def test_any_other_network_is_another_run(tmp_path, change):
+    city = traffic.load(CITY)
+    traffic.plan(city, epochs=1, checkpoint=tmp_path / "saved.npz")
+    other = replace(city, network=replace(city.network, **change))
+    with pytest.raises(InputError, match="other input files or options"):
+        traffic.plan(other, epochs=1, checkpoint=tmp_path / "saved.npz", resume=True)
+
+
+def test_a_version_1_checkpoint_goes_on_from_its_plans(shared, tmp_path, stop_after):
+    released = shared / "released/0.1.0"
+    file = shutil.copyfile(released / "killed/checkpoint.npz", tmp_path / "checkpoint.npz")
+    with np.load(file) as saved:
+        history = saved["history"]
+    with pytest.raises(InputError, match="other input files or options"):
+        traffic.plan(CITY, epochs=3000, checkpoint=file, resume=True)
+    stop_after(len(history) - 1)
+    with pytest.raises(traffic.Interrupted) as stop:
+        traffic.plan(released / "scenario", epochs=3000, checkpoint=file, resume=True)
+    assert stop.value.result.after.mean_score == pytest.approx(history[:, 0].max(), abs=1e-9)
+    result = traffic.plan(released / "scenario", epochs=len(history) + 2, checkpoint=file, resume=True)
+    assert np.array_equal(result.rows[: len(history)], history)
+    assert result.rows[-3:, 0] == pytest.approx(history[-1, 0], abs=0.3)

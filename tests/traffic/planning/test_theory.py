@@ -7,7 +7,7 @@ import pytest
 
 from kineplan import InputError, traffic
 from kineplan.traffic.builtin import bottleneck, daily_tours, road_network
-from kineplan.traffic.scenario import ActivityScoring, Scoring
+from kineplan.traffic.model.parameters import ActivityScoring, Scoring
 
 NINE = 9 * 3600.0
 
@@ -43,7 +43,7 @@ def braess(shortcut):
     tail, head, seconds, capacity = np.transpose([*rows, *[(2, 3, 1, 1e5)] * shortcut, (4, 5, 1, 1e5)])
     network = road_network(np.eye(6, 2), tail, head, length=seconds, freespeed=1, capacity=capacity)
     unscored = Scoring(dict.fromkeys(("home", "work"), ActivityScoring(scored=False)))
-    network.lanes[:] = 1e5  # Queues take no space.
+    network = replace(network, lanes=network.lanes * 1e5)  # Queues take no space.
     links, ends = np.tile([0, len(tail) - 1], (5400, 1)), np.arange(5400)[:, None] * [2, np.nan]
     return daily_tours("braess", network, unscored, ("home", "work"), links=links, end_time=ends)
 
@@ -58,12 +58,14 @@ def test_braess_new_link_harms_the_equilibrium_and_not_the_optimum():
 def test_regret_is_what_trying_every_departure_in_the_simulator_gains():
     city = bottleneck(12, 30, 3, 12)
     departures = NINE - np.random.default_rng(0).choice(900, 12, replace=False)
-    city.plans.end_time[::2] = departures
+    end_time = city.plans.end_time.copy()
+    end_time[::2] = departures
+    city = replace(city, plans=replace(city.plans, end_time=end_time))
     day, gains = traffic.simulate(city), np.zeros(12)
     for person in range(12):
         for minutes in range(-30, 31):
             ends = city.plans.end_time.copy()
             ends[2 * person] += 60 * minutes
-            score = traffic.simulate(city, city.plans._replace(end_time=ends)).score[person]
+            score = traffic.simulate(city, replace(city.plans, end_time=ends)).score[person]
             gains[person] = max(gains[person], score - day.score[person])
     assert traffic.regret(day).mean == pytest.approx(gains.mean(), rel=0.01)

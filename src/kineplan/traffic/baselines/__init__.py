@@ -1,6 +1,11 @@
-"""The methods that the paper compares, each a search for plans in the one queue simulator.
+"""The methods that the paper compares. Each is a search for plans, judged in the one queue simulator.
 
-`coevolution`, `neural` and `rates` yield one simulated day an epoch. `comparison` runs them and `empty_road`
-beside the city planner and judges all by the same rules. `environment`, the Gymnasium environment in which
-`neural` learns, and `neural` itself need the extra "baselines".
+    empty_road   the given departures, by the routes that are fastest on empty roads
+    coevolution  MATSim's search, with each person's plans in a `plan_memory`
+    neural       a policy gradient, which learns in the Gymnasium `environment`
+    token_rates  the paper's Algorithm 2 on the token network
+    methods      these four and kineplan's planner behind one interface
+    comparison   `compare`, which runs them for several seeds and gives a `comparison_result`
+
+A search yields one simulated day in each epoch. `environment` and `neural` need the extra "baselines".
 """

@@ -1,19 +1,21 @@
 """Traffic files in and out: MATSim's formats, GMNS and plain tables. Nothing else knows a file format."""
 
-from kineplan.traffic.formats.events import write_events
-from kineplan.traffic.formats.export import write_scenario
-from kineplan.traffic.formats.importing import import_scenario
-from kineplan.traffic.formats.incidents import read_incidents
-from kineplan.traffic.formats.kept import select_persons
-from kineplan.traffic.formats.plans import write_plans
-from kineplan.traffic.formats.probes import read_probes
-from kineplan.traffic.formats.reading import read_scenario
-from kineplan.traffic.formats.results import write_geojson, write_tables
-from kineplan.traffic.formats.tolls import read_tolls, write_tolls
+from kineplan.traffic.formats.geojson import write_geojson
+from kineplan.traffic.formats.matsim.events import write_events
+from kineplan.traffic.formats.matsim.export import write_scenario
+from kineplan.traffic.formats.matsim.plans_writing import write_plans
+from kineplan.traffic.formats.matsim.reading import read_plans, read_scenario
+from kineplan.traffic.formats.matsim.tables import write_tables
+from kineplan.traffic.formats.matsim.tolls import read_tolls, write_tolls
+from kineplan.traffic.formats.tabular.importing import import_scenario
+from kineplan.traffic.formats.tabular.incidents import read_incidents
+from kineplan.traffic.formats.tabular.probes import read_probes
+from kineplan.traffic.model.sampling import select_persons
 
 __all__ = [
     "import_scenario",
     "read_incidents",
+    "read_plans",
     "read_probes",
     "read_scenario",
     "read_tolls",

@@ -7,7 +7,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.traffic.scenario import Flags
+from kineplan.traffic.base.arrays import Flags
+
+Place = Callable[[int], str]
+"""Names the file and line of the item with some number."""
 
 SHOWN = 10
 """How many faults of one kind are spelt out."""
@@ -27,13 +30,16 @@ class Problems:
 
     def fault(self, message: str, kind: object = None) -> None:
         """Record a fault. Those of one `kind` are listed together, and past the first few only counted."""
-        self._counts[kind or message] += 1 if kind else not self._counts[message]
-        if len(shown := self._faults.setdefault(kind or message, [])) < SHOWN and message not in shown:
+        shown = self._faults.setdefault(kind or message, [])
+        if kind or not shown:  # With no kind, the same message counts once.
+            self._counts[kind or message] += 1
+        if len(shown) < SHOWN and message not in shown:
             shown.append(message)
 
     def each(self, bad: Flags, describe: Callable[[int], str], kind: object = None) -> None:
         """Record a fault for each position where `bad` holds."""
-        positions, kind = np.flatnonzero(bad), kind or describe
+        positions = np.flatnonzero(bad)
+        kind = kind or describe
         for position in positions[:SHOWN]:
             self.fault(describe(int(position)), kind)
         self._counts[kind] += len(positions[SHOWN:])

@@ -1,19 +1,22 @@
 """XML in and out, as MATSim spells it. Reading is streamed, fetches nothing and expands no entity."""
 
+import io
 import re
 from collections.abc import Collection, Generator, Iterable, Iterator
 from functools import lru_cache
 from math import isnan, nan
-from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 from xml.etree.ElementTree import Element, SubElement
 from xml.parsers import expat
 
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.outputs import StrPath, output_folder
+from kineplan.outputs import StrPath, output_file
 from kineplan.tables import parse_time, read_chunks
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_BYTES = 100_000_000_000
 MAX_RECORD_BYTES = 20_000_000
@@ -74,7 +77,8 @@ def _elements(path: StrPath, roots: Collection[str], records: Collection[str]) -
     def entity(name: str, *_: object) -> None:
         refuse(f"the XML entity {name!r} is not expanded. Write its text in its place.")
 
-    parser.StartElementHandler, parser.EndElementHandler = start_root, end
+    parser.StartElementHandler = start_root
+    parser.EndElementHandler = end
     parser.CharacterDataHandler = text.append
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     parser.ProcessingInstructionHandler = lambda target, value: stack[-1].set(f"?{target}", value.strip())
@@ -97,15 +101,20 @@ def _elements(path: StrPath, roots: Collection[str], records: Collection[str]) -
     yield from done
 
 
+def whole(path: StrPath) -> Any:
+    """A small file as a tree of lxml's, to be changed and written again with its comments and namespaces."""
+    from lxml import etree
+
+    parser = etree.XMLParser(resolve_entities=False, no_network=True)
+    try:
+        return etree.fromstring(b"".join(read_chunks(path, MAX_BYTES)), parser).getroottree()
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{path}: broken XML: {error.msg}. Check that the file is whole.") from None
+
+
 def place(path: StrPath, element: Element) -> str:
     """An element's file and line, to begin a message with."""
     return f"{path}, line {element.get(LINE)}"
-
-
-def attributes_of(element: Element) -> dict[str, str]:
-    """The values in an element's <attributes>, by name."""
-    found = element.find("attributes")
-    return {} if found is None else {each.get("name", ""): each.text or "" for each in found}
 
 
 def number(text: str | None) -> float:
@@ -131,8 +140,19 @@ def seconds(text: str | None) -> float:
 def clock(time: float) -> str:
     """HH:MM:SS, with any fraction of a second."""
     minutes, rest = divmod(float(time), 60)
-    tail = f"{int(rest):02}" if rest % 1 == 0 else "0" * int(rest < 10) + np.format_float_positional(rest)
+    tail = f"{int(rest):02}"
+    if rest % 1:
+        tail += "." + np.format_float_positional(rest).partition(".")[2]
     return f"{int(minutes // 60):02}:{int(minutes % 60):02}:{tail}"
+
+
+def with_clocks(table: "pd.DataFrame", *columns: str) -> "pd.DataFrame":
+    """`table` with the seconds in these columns as HH:MM:SS. What is not finite is left empty."""
+    for name in columns:
+        times, which = np.unique(table[name], return_inverse=True)
+        texts = [clock(time) if np.isfinite(time) else "" for time in times.tolist()]
+        table = table.assign(**{name: np.array(texts, dtype=object)[which]})
+    return table
 
 
 def _reference(match: re.Match[str]) -> str:
@@ -151,17 +171,6 @@ def escaped(texts: Iterable[str]) -> np.ndarray:
     return np.array([escape(text) for text in texts], dtype=object)
 
 
-def attributes_xml(fields: Collection[tuple[str, str, str]]) -> str:
-    """An <attributes> element of names, Java classes and values; nothing if there are none."""
-    inner = [f"{_opening(name, java)}{escape(value)}</attribute>" for name, java, value in fields]
-    return f"<attributes>{''.join(inner)}</attributes>" if inner else ""
-
-
-@lru_cache(maxsize=1024)
-def _opening(name: str, java: str) -> str:
-    return f'<attribute name="{escape(name)}" class="{escape(java)}">'
-
-
 def doctype(root: str, dtd: str) -> str:
     """The line by which MATSim knows a file's format."""
     return f'<!DOCTYPE {root} SYSTEM "http://www.matsim.org/files/dtd/{dtd}.dtd">\n'
@@ -169,15 +178,17 @@ def doctype(root: str, dtd: str) -> str:
 
 def write_text(path: StrPath, pieces: Iterable[str], inputs: Iterable[StrPath] = ()) -> None:
     """Write a file whole or not at all, compressed if its name says so, and never over one of `inputs`."""
+    try:
+        write_bytes(path, map(str.encode, pieces), inputs)
+    finally:
+        if isinstance(pieces, Generator):  # It may be showing a progress bar.
+            pieces.close()
+
+
+def write_bytes(path: StrPath, pieces: Iterable[bytes], inputs: Iterable[StrPath] = ()) -> None:
     from xopen import xopen
 
-    path = Path(path)
-    with (
-        output_folder(path.parent, inputs=inputs) as scratch,
-        xopen(scratch / path.name, "wb", threads=0) as file,
-    ):
-        try:
-            file.writelines(map(str.encode, pieces))
-        finally:
-            if isinstance(pieces, Generator):  # It may be showing a progress bar.
-                pieces.close()
+    with output_file(path, inputs=inputs) as scratch, xopen(scratch, "wb", threads=0) as raw:
+        file = io.BufferedWriter(raw, 1 << 16)  # Each write to a compressor has its cost.
+        file.writelines(pieces)
+        file.detach()

@@ -1,6 +1,10 @@
 """Steering a day through incidents that nobody announced.
 
-`controller` turns probe counts into new plans, by the planner's E-step from now on (`replanning`). `world` is
-the true day, which shows it nothing else and whose drivers take what advice they still can. `loop` runs the
-two together, beside the same day with no advice and with a controller that knows the present.
+This is model-predictive control. Probe counts reveal an incident, the rest of the day is simulated with it,
+and the persons whom it affects get new routes and departure times, called advice.
+
+    controller  turns probe counts into advice
+    replanning  finds the advice, by the planner's E-step from now on
+    true_day    the day that is steered: it gives the counts, and its drivers take what advice they still can
+    steer_day   `steer`, which runs the controller on that day and gives a `steer_result`
 """

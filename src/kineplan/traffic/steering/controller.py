@@ -1,28 +1,44 @@
-"""The closed-loop controller. It is built from the plans, and is told nothing more than probe counts."""
+"""The closed-loop controller. It is built from the plans, and is told nothing more than probe counts.
+
+The incident detector of `tracking` gives each incident a probability, and the replanner plans for the
+incidents as if they were certain. A detour costs much less than a queue, so the controller responds early and
+by degrees: an incident that is still doubtful is shortened in proportion to its probability. Then only cheap
+detours are taken, and only by those who cannot wait for the next counts.
+"""
 
 import numpy as np
 
 from kineplan.outputs import StrPath
-from kineplan.traffic.scenario import Flags, LinkWindows, Plans, Scenario
-from kineplan.traffic.simulation import Simulation
-from kineplan.traffic.sources import load
-from kineplan.traffic.steering.replanning import OUTLOOK, Replanner, Situation
-from kineplan.traffic.tracking.probes import check_share
+from kineplan.traffic.base.arrays import Flags
+from kineplan.traffic.loading import load
+from kineplan.traffic.model.plans import Plans
+from kineplan.traffic.model.probes import check_share
+from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.model.windows import LinkWindows
+from kineplan.traffic.simulation.simulator import Simulation
+from kineplan.traffic.steering.replanning import HORIZON, Replanner, Situation
+from kineplan.traffic.tracking.detection import IncidentDetector
+from kineplan.traffic.tracking.ensemble import MEMBERS_FOR_FLOWS, Ensemble
 from kineplan.traffic.tracking.tracker import Counts, checked_counts
-from kineplan.traffic.tracking.twins import DAYS_FOR_FLOWS, Twins
-from kineplan.traffic.tracking.watch import Watch
 
 PARTICLES = 128
-SUSPICION, CONVICTION = 0.02, 0.3
-"""The probabilities of an incident at which it begins to be planned for, and at which it is in full.
-
-A detour costs much less than a queue. In between, the incident is shortened in proportion, so that only
-cheap detours are taken, and only by those who cannot wait for the next counts.
-"""
+"""In each of a link's two populations. The controller gives no intervals, so it needs few."""
+FIRST_RESPONSE = 0.02
+"""The probability at which an incident begins to be planned for."""
+FULL_RESPONSE = 0.3
+"""The probability from which it is planned for in full."""
 
 
 class Controller:
-    """Advises whoever `follows`, or all. People keep to their plans within `jitter` minutes (s.d.)."""
+    """Takes probe counts, and gives advice.
+
+    Args:
+        scenario: A scenario, or what `load` takes. People set out with its plans.
+        probe_share: The share of vehicles that are probes.
+        follows: By person, whether she follows advice. By default all do.
+        jitter: How far off schedule people are, in minutes (s.d.).
+        seed: The same seed gives the same advice.
+    """
 
     def __init__(
         self,
@@ -33,35 +49,48 @@ class Controller:
         jitter: float = 5.0,
         seed: int = 0,
     ) -> None:
-        self.scenario = scenario = load(scenario)
+        scenario = load(scenario)
+        self.scenario = scenario
         follows = np.ones(len(scenario.population), np.bool_) if follows is None else follows
         self._replanner = Replanner(scenario, follows, jitter=jitter, seed=seed)
-        self._twin = self._replanner.twin
-        self._jitter, random = jitter, np.random.default_rng([seed, 6])
+        self._predicted_day = self._replanner.predicted_day
+        self._jitter = jitter
+        random = np.random.default_rng([seed, 6])
         days = [
             Simulation(scenario, jitter=jitter, seed=each).finish()
-            for each in random.integers(2**62, size=DAYS_FOR_FLOWS).tolist()
+            for each in random.integers(2**62, size=MEMBERS_FOR_FLOWS).tolist()
         ]
-        self.watch = Watch(Twins(days), check_share(probe_share), PARTICLES, random)
+        self.detector = IncidentDetector(Ensemble(days), check_share(probe_share), PARTICLES, random)
 
     def observe(self, time: float, counts: Counts) -> None:
-        """Take the probes on links, as `Tracker.observe` does."""
-        self.watch.observe(float(time), checked_counts(self.scenario.network, self.watch.time, time, counts))
+        """Take one set of counts.
+
+        Args:
+            time: In seconds. It must be later than the last.
+            counts: Probes by link id, or one number for each link. A link left out or NaN was not observed.
+        """
+        self.detector.observe(
+            float(time), checked_counts(self.scenario.network, self.detector.time, time, counts)
+        )
 
     @property
     def incidents(self) -> LinkWindows:
         """The incidents as they are planned for."""
-        (found, chance, going_on), now = self.watch.incidents(SUSPICION), self.watch.time
-        past, ahead = (np.minimum(1, each / CONVICTION) for each in (chance, going_on))
-        end = np.where(going_on >= SUSPICION, now + ahead * OUTLOOK, found.end)
-        start = np.minimum(end, now) - past * (found.end - found.start)
-        return found._replace(start=np.where(past < 1, start, found.start), end=end)
+        now = self.detector.time
+        found, probability, ongoing = self.detector.incidents(FIRST_RESPONSE)
+        share_of_past = np.minimum(1, probability / FULL_RESPONSE)
+        share_of_horizon = np.minimum(1, ongoing / FULL_RESPONSE)
+        end = np.where(ongoing >= FIRST_RESPONSE, now + share_of_horizon * HORIZON, found.end)
+        shortened_start = np.minimum(end, now) - share_of_past * (found.end - found.start)
+        return found._replace(start=np.where(share_of_past < 1, shortened_start, found.start), end=end)
 
     def advise(self) -> Plans | None:
         """Everyone's plans as of the last observation, or None if the last advice stands."""
-        plans = self._replanner.advise(self.watch.time, Situation(self.incidents))
-        if self._twin is not self._replanner.twin:
-            # One punctual twin, blurred by the jitter, gives the flows that many jittered ones would.
-            self._twin, source = self._replanner.twin, self.watch.filter
-            source.twins, source.blur = Twins([self._twin]), max(source.blur, 60 * self._jitter)
+        plans = self._replanner.advise(self.detector.time, Situation(self.incidents))
+        if self._predicted_day is not self._replanner.predicted_day:
+            # One punctual day, smoothed by the jitter, gives the flows that many jittered ones would.
+            self._predicted_day = self._replanner.predicted_day
+            link_filter = self.detector.filter
+            link_filter.ensemble = Ensemble([self._predicted_day])
+            link_filter.smoothing = max(link_filter.smoothing, 60 * self._jitter)
         return plans

@@ -1,1 +1,1 @@
-"""What if: change a scenario (`edits`), run the cases over several seeds (`runs`) and compare them."""
+"""What if: change a scenario (`edits`), compare `cases` over several seeds, or design `tolls`."""

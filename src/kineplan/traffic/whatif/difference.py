@@ -12,15 +12,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from kineplan.outputs import StrPath, write_table
-from kineplan.traffic.day import Day
-from kineplan.traffic.profiles import CommonLinks, common_links
+from kineplan.traffic.base.arrays import Floats, Offsets
+from kineplan.traffic.formats.geojson import write_links
+from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.records.common_links import CommonLinks, common_links
 from kineplan.traffic.results import Result
-from kineplan.traffic.scenario import Floats, Offsets, Scenario
+from kineplan.traffic.simulation.day import Day
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RUNS_FILE, LINKS_FILE = "diff_runs.csv", "diff_links.csv"
+RUNS_FILE = "diff_runs.csv"
+LINKS_FILE = "diff_links.csv"
 _BY_LINK = ("vol_car", "delay_hours")
 
 
@@ -53,7 +56,8 @@ def estimate(by_seed: Any) -> Estimate:
     """The mean along the first axis, and its margin."""
     from scipy.special import stdtrit
 
-    values, seeds = np.asarray(by_seed, float), len(by_seed)
+    values = np.asarray(by_seed, float)
+    seeds = len(by_seed)
     spread = values.std(axis=0, ddof=1) if seeds > 1 else values[0] * np.nan
     return Estimate(values.mean(axis=0), stdtrit(seeds - 1, 0.975) * spread / np.sqrt(seeds))
 
@@ -105,7 +109,8 @@ class Difference(Result):
         """The positions, in the reference and in `case`, of the persons whose ids are in both."""
         import pandas as pd
 
-        old, new = (self.days[name].scenario.population.ids for name in (self.reference, case))
+        old = self.days[self.reference].scenario.population.ids
+        new = self.days[case].scenario.population.ids
         position = pd.Index(old).get_indexer(pd.Index(new))
         return position[position >= 0], np.flatnonzero(position >= 0)
 
@@ -117,7 +122,8 @@ class Difference(Result):
             states.append(
                 self.common.spread(name, np.array([net.car, net.capacity, net.freespeed, net.lanes]))
             )
-        old, new = states[0], np.array(states[1:])
+        old = states[0]
+        new = np.array(states[1:])
         kinds = {
             "Closed": new[:, 0] < old[0],
             "New": new[:, 0] > old[0],
@@ -186,10 +192,7 @@ class Difference(Result):
 
     def write_geojson(self, path: StrPath) -> None:
         """Write `links` for a map."""
-        from kineplan.traffic import formats
-
-        all_links = replace(self.scenario, network=self.common.network)
-        formats.write_geojson(replace(self.days[self.reference], scenario=all_links), path, self.links)
+        write_links(self.common.network, self.links, path, self.scenario.inputs)
 
 
 def _part(figures: dict[str, Estimate], part: str) -> dict[str, float]:

@@ -1,0 +1,53 @@
+"""What the traffic commands do before a run and after it."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kineplan.cli.scenarios import describe
+from kineplan.progress import progress_bar
+
+if TYPE_CHECKING:
+    from kineplan.traffic import Scenario
+    from kineplan.traffic.results import Result
+
+Extra = Callable[[Any, Path], object]
+"""Writes a further file of a result into a folder."""
+
+
+def prepare(
+    name: str,
+    out: Path,
+    outputs: Iterable[str],
+    *,
+    plans: Path | None = None,
+    tolls: Path | None = None,
+    inputs: Iterable[Path] = (),
+    threads: int | None = None,
+) -> "Scenario":
+    """Load and describe a scenario, and learn before the run whether `outputs` can be written."""
+    from kineplan import traffic
+
+    with progress_bar("Reading", None):
+        scenario = traffic.load(name, plans=plans, tolls=tolls, threads=threads).with_inputs(*inputs)
+    claim(out, outputs, scenario.inputs)
+    describe(scenario)
+    return scenario
+
+
+def claim(out: Path, outputs: Iterable[str], inputs: Iterable[Path]) -> None:
+    """Make the output folder, unless it cannot take a summary, a report and `outputs`."""
+    from kineplan.outputs import refuse_overwrite
+
+    refuse_overwrite(out, [*outputs, "summary.json", "report.html"], inputs)
+    out.mkdir(parents=True, exist_ok=True)
+
+
+def deliver(result: "Result", out: Path, *extras: Extra) -> None:
+    """Print a result and write it, with its report."""
+    from kineplan import report
+
+    print(f"\n{result}\n", flush=True)
+    with progress_bar("Writing", None):
+        folder = report.write(result, out, *extras)
+    print(f"Results are in {folder}. Open {folder / report.REPORT}")

@@ -1,0 +1,52 @@
+"""The report on any traffic result: its class decides which function lays out the page."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kineplan.outputs import StrPath
+from kineplan.report.comparison import comparison_page
+from kineplan.report.day_and_plan import day_page, plain_page, plan_page
+from kineplan.report.pages import Page
+from kineplan.report.steering import steer_page
+from kineplan.report.tracking import track_page
+from kineplan.report.whatif import difference_page
+from kineplan.traffic import Comparison, Day, Difference, PlanResult, SteerResult, TrackResult
+from kineplan.traffic.results import Result
+
+REPORT = "report.html"
+"""The name of the page in an output folder."""
+
+_LAYOUTS: dict[type, Callable[[Any], Page]] = {
+    Result: plain_page,
+    Day: day_page,
+    PlanResult: plan_page,
+    Difference: difference_page,
+    Comparison: comparison_page,
+    TrackResult: track_page,
+    SteerResult: steer_page,
+}
+"""By class of result. A class that is not listed takes the layout of its nearest base class."""
+
+
+def page(result: Result) -> Page:
+    """The report on a traffic result. It shows in a notebook, saves as HTML and gives Matplotlib figures.
+
+    Args:
+        result: What `simulate`, `plan` or another function of `kineplan.traffic` returned.
+    """
+    for kind in type(result).__mro__:
+        if kind in _LAYOUTS:
+            return _LAYOUTS[kind](result)
+    raise TypeError(f"A report needs a result of kineplan.traffic, not a {type(result).__name__}.")
+
+
+def write(result: Result, folder: StrPath, *extras: Callable[[Any, Path], object]) -> Path:
+    """Write what the command writes: the files of `result.write`, and report.html. Return their folder.
+
+    Args:
+        result: What a function of `kineplan.traffic` returned.
+        folder: Where to write.
+        *extras: Functions that write further files. Each is given the result and the folder to write in.
+    """
+    return result.write(folder, lambda _, scratch: page(result).save(scratch / REPORT), *extras)

@@ -1,0 +1,193 @@
+"""MATSim's config file, with the module names of any version."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from math import inf, isfinite, isnan, nan
+from pathlib import Path
+from typing import Any, get_args
+from xml.etree.ElementTree import Element
+
+from kineplan.errors import InputError
+from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.model.parameters import EndRule, Settings
+
+TOLLS_INSTRUCTION = "kineplan-tolls"
+"""Names a toll file where MATSim does not look: without its road-pricing extension it refuses that module."""
+_RENAMED = {"plancalcscore": "scoring", "controler": "controller", "planscalcroute": "routing"}
+
+
+@dataclass
+class Params:
+    """A module or a parameter set. A value that is wrong is reported, and reads as the default."""
+
+    path: Path
+    problems: Problems
+    place: str
+    values: dict[str, Element] = field(default_factory=dict)
+    sets: list[tuple[str, "Params"]] = field(default_factory=list)
+
+    def add(self, element: Element) -> "Params":
+        for child in element:
+            if child.tag == "param":
+                self.values[child.get("name", "").strip().lower()] = child
+            elif child.tag == "parameterset":
+                inner = Params(self.path, self.problems, xmlfile.place(self.path, child))
+                self.sets.append((child.get("type", "").lower(), inner.add(child)))
+        return self
+
+    def each(self, kind: str) -> Iterator["Params"]:
+        """The parameter sets of one type."""
+        return (params for name, params in self.sets if name == kind.lower())
+
+    def reject(self, name: str, cause: str) -> None:
+        param = self.values[name.lower()]
+        self.problems.fault(f"{xmlfile.place(self.path, param)}: {param.get('name')} {cause}")
+
+    def text(self, name: str, default: str = "") -> str:
+        param = self.values.get(name.lower())
+        value = "" if param is None else param.get("value", "").strip()
+        return default if value in xmlfile.UNSET else value
+
+    def names(self, name: str, default: str = "") -> set[str]:
+        """A list that is separated by commas."""
+        return {each.strip() for each in self.text(name, default).split(",")} - {""}
+
+    def choice(self, name: str, choices: tuple[str, ...]) -> str:
+        """One of `choices`, of which the first is the default."""
+        text = self.text(name, choices[0])
+        for each in choices:
+            if each.lower() == text.lower():
+                return each
+        self.reject(name, f"{text!r} is unknown. Use one of: {', '.join(choices)}.")
+        return choices[0]
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return self.choice(name, ("true", "false") if default else ("false", "true")) == "true"
+
+    def number(self, name: str, default: float = nan, *, positive: bool = False) -> float:
+        if not (text := self.text(name)):
+            return default
+        value = xmlfile.number(text)
+        if isfinite(value) and (value > 0 or not positive):
+            return value
+        wanted = "a number above 0" if positive else "a number"
+        self.reject(name, f"{text!r} must be {wanted}, with a point for decimals.")
+        return default
+
+    def time(self, name: str, default: float = nan) -> float:
+        try:
+            value = xmlfile.seconds(self.text(name).removesuffix("Infinity").rstrip("-"))
+        except ValueError as error:
+            self.reject(name, str(error))
+            return default
+        return default if isnan(value) else value
+
+    def file(self, name: str) -> Path | None:
+        """The file that a parameter names, relative to the config. As in MATSim, ".gz" may be left out."""
+        return _resolved(self.path, self.text(name)) if self.text(name) else None
+
+    def files(self) -> Iterator[Path]:
+        """Every file that is named here, or in a parameter set, and that exists."""
+        yield from filter(None, (named_file(self.path, name, self.text(name)) for name in self.values))
+        for _, params in self.sets:
+            yield from params.files()
+
+    def needed_file(self, name: str) -> Path:
+        """The same, for a file that must be there."""
+        path = self.file(name)
+        if path is None:
+            raise InputError(f'{self.place}: {name} is not set. Add <param name="{name}" value="FILE"/>.')
+        if not path.is_file():
+            where = xmlfile.place(self.path, self.values[name.lower()])
+            text = self.text(name)
+            cause = f"{text} is not fetched. Download it" if "://" in text else f"{path} is missing. Find it"
+            raise InputError(f"{where}: {name} {cause}, and give its path relative to the config.")
+        return path
+
+
+class Config:
+    """The modules of a config file. One that appears twice is merged, and one that is absent is empty."""
+
+    def __init__(self, path: Path, problems: Problems, *, exists: bool = True) -> None:
+        self.path = path
+        self._problems = problems
+        self._modules: dict[str, Params] = {}
+        if not exists:
+            return
+        root, modules = xmlfile.stream(path, ["config"], ["module"])
+        for module in modules:
+            self[module.get("name", "")].add(module)
+        if tolls := root.get(f"?{TOLLS_INSTRUCTION}"):
+            self["roadpricing"].values.setdefault("tolllinksfile", Element("param", root.attrib, value=tolls))
+
+    @classmethod
+    def empty(cls, name: str, problems: Problems) -> "Config":
+        """For a scenario that has no config. Messages give its `name`."""
+        return cls(Path(name), problems, exists=False)
+
+    def __getitem__(self, name: str) -> Params:
+        empty = Params(self.path, self._problems, f"{self.path}, module {name}")
+        return self._modules.setdefault(module_key(name), empty)
+
+    def files(self) -> Iterator[Path]:
+        """Every file that the config names and that exists, whether we read it or not."""
+        for module in self._modules.values():
+            yield from module.files()
+
+
+def module_key(name: str) -> str:
+    """The same for a module's old name and its new one."""
+    return _RENAMED.get(name.lower(), name.lower())
+
+
+def named_file(config: Path, name: str, value: str) -> Path | None:
+    """The existing file that a parameter names, if its name speaks of a file or its value has an ending."""
+    value = value.strip()
+    if value in xmlfile.UNSET or not ("file" in name.lower() or Path(value).suffix[1:2].isalpha()):
+        return None
+    path = _resolved(config, value)
+    return path if os.path.isfile(path) else None  # noqa: PTH113 (A text may be too long for a path.)
+
+
+def _resolved(config: Path, value: str) -> Path:
+    path = config.parent / value.replace("\\", "/")
+    candidates = (Path(f"{path}{ending}") for ending in ("", ".gz", ".zst"))
+    return next(filter(os.path.isfile, candidates), path)
+
+
+def stamps(files: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+    """The size and the time of change of those that exist."""
+    return {file: (file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()}
+
+
+def find_config(path: Path) -> Path:
+    """`path` itself or, if it is a folder, the config in it."""
+    if not path.is_dir():
+        return path
+    found = sorted(path.glob("config.xml")) or sorted(path.glob("*[cC]onfig*.xml"))
+    if len(found) != 1:
+        cause = f"holds {', '.join(file.name for file in found)}" if found else "holds no config.xml"
+        raise InputError(f"{path} {cause}. Name the config file, or make one with `kineplan import`.")
+    return found[0]
+
+
+def read_settings(config: Config) -> Settings:
+    qsim = config["qsim"]
+    transit = config["transit"]
+    rule: Any = config["plans"].choice("activityDurationInterpretation", get_args(EndRule))
+    stuck = qsim.number("stuckTime", 10.0) if ":" not in qsim.text("stuckTime") else qsim.time("stuckTime")
+    return Settings(
+        flow_factor=qsim.number("flowCapacityFactor", 1.0, positive=True),
+        storage_factor=qsim.number("storageCapacityFactor", 1.0, positive=True),
+        stuck_seconds=min(max(stuck, 0.0), xmlfile.MAX_SECONDS),
+        remove_stuck=qsim.flag("removeStuckVehicles"),
+        departures_first=qsim.flag("insertingWaitingVehiclesBeforeDrivingVehicles", True),
+        start_time=qsim.time("startTime", 0.0),
+        end_time=qsim.time("endTime", inf) or inf,
+        end_rule=rule,
+        transit_modes=tuple(sorted(transit.names("transitModes", "pt")))
+        if transit.flag("useTransit")
+        else (),
+    )

@@ -1,0 +1,89 @@
+"""Legs by other modes than the car: their speeds in the routing module, and the times that they lack."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from kineplan.traffic.formats.crs import in_degrees
+from kineplan.traffic.formats.matsim.config import Params
+from kineplan.traffic.formats.matsim.places import Points
+from kineplan.traffic.formats.matsim.scoring import WALKS
+from kineplan.traffic.formats.matsim.steps import Steps
+from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.model.network import Network
+from kineplan.traffic.model.parameters import Teleport
+from kineplan.traffic.model.plans import Legs
+from kineplan.traffic.routing.filling import with_teleports
+
+DEFAULTS = {
+    "walk": Teleport(speed=3 / 3.6),
+    "bike": Teleport(speed=15 / 3.6),
+    "undefined": Teleport(speed=50 / 3.6),
+    "pt": Teleport(factor=2.0),
+    "ride": Teleport(factor=1.0),
+}
+
+
+def read_teleports(routing: Params, modes: tuple[str, ...]) -> dict[str, Teleport]:
+    """The rule of each of `modes` that has one."""
+    rules = {mode: _teleport(routing, mode) for mode in modes if mode != "car"}
+    return {mode: rule for mode, rule in rules.items() if rule}
+
+
+def _teleport(routing: Params, mode: str) -> Teleport | None:
+    if mode in routing.names("networkModes"):
+        return Teleport(factor=1.0, on_network=True)
+    detour = routing.number("beelineDistanceFactor", 1.3, positive=True)
+    sets = [each for each in routing.each("teleportedModeParameters") if each.text("mode") == mode]
+    params = sets[-1] if sets else routing
+    suffix = "" if sets else f"_{mode}"
+    speed = params.number(f"teleportedModeSpeed{suffix}", params.number(f"{mode}Speed"), positive=True)
+    old_factor = params.number(f"{mode}SpeedFactor")
+    factor = params.number(f"teleportedModeFreespeedFactor{suffix}", old_factor, positive=True)
+    if speed > 0 or factor > 0:
+        return Teleport(speed, factor, params.number("beelineDistanceFactor", detour, positive=True))
+    if mode in WALKS:
+        return _teleport(routing, "walk")
+    return DEFAULTS[mode]._replace(detour=detour) if mode in DEFAULTS else None
+
+
+def teleported(
+    network: Network,
+    legs: Legs,
+    steps: Steps,
+    points: Points,
+    rules: Mapping[str, Teleport],
+    problems: Problems,
+    threads: int | None,
+) -> Legs:
+    """`legs` with the seconds and metres of every teleported one. A given route keeps its own."""
+    lacking = (
+        (np.isnan(legs.seconds + legs.metres) | legs.filled_in)
+        & (legs.start_link >= 0)
+        & (legs.end_link >= 0)
+    )
+    for number, mode in enumerate(legs.modes[1:], 1):
+        which = np.flatnonzero(lacking & (legs.mode == number))
+        if not len(which):
+            continue
+        if in_degrees(network):
+            fix = "Project the network and the plans to a coordinate system in metres."
+            problems.fault(f"{steps.path}: {mode} legs need distances, but coordinates are in degrees. {fix}")
+        start = steps.legs[which]
+        east = points.x[start + 1] - points.x[start]
+        north = points.y[start + 1] - points.y[start]
+        beelines = np.sqrt(east * east + north * north)
+        if mode in rules:
+            legs = with_teleports(network, legs, which, beelines, rules[mode], threads=threads)
+            fix = "no link leads there. Check the one-way links and their modes."
+        else:
+            metres = legs.metres.copy()
+            metres[which] = np.where(np.isnan(metres[which]), beelines * Teleport().detour, metres[which])
+            legs = replace(legs, metres=metres)
+            params = f'<param name="mode" value="{mode}"/><param name="teleportedModeSpeed" value="4.2"/>'
+            lines = f'<parameterset type="teleportedModeParameters">{params}</parameterset>'
+            fix = f"it has no speed. Give the routing module:\n    {lines}"
+        for leg in which[~np.isfinite(legs.seconds[which])]:
+            problems.fault(f"{steps.leg_place(leg)} cannot go by {mode}: {fix}", fix)
+    return legs

@@ -1,0 +1,48 @@
+"""Incidents: a table of the shares of flow capacity that remain."""
+
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kineplan.outputs import StrPath
+from kineplan.tables import read_table
+from kineplan.traffic.formats.matsim.change_events import change_windows
+from kineplan.traffic.formats.matsim.windows import read_strictly
+from kineplan.traffic.formats.network_checks import spaceless
+from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.model.network import Network
+from kineplan.traffic.model.windows import LinkWindows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LINK = ("link", "link_id")
+_START = ("start", "start_time")
+_END = ("end", "end_time")
+_FACTOR = ("capacity_factor", "factor")
+
+
+def read_incidents(source: "StrPath | pd.DataFrame", network: Network) -> LinkWindows:
+    """The shares of flow capacity that remain, by link and time.
+
+    Args:
+        source: A table with the columns link, start, end and capacity_factor, where an empty end means never.
+            If its name has ".xml", a file of MATSim's network change events.
+        network: Whose links it names.
+    """
+    if isinstance(source, str | Path) and ".xml" in map(str.lower, Path(source).suffixes):
+        return read_strictly(change_windows, Path(source), network)
+    problems = Problems()
+    table = read_table(source, [_LINK, _START, _END, _FACTOR], report=problems.fault, label="incidents")
+    ids = table.ids(_LINK, network.link_index)
+    link = np.array([network.link_index.get(each, -1) for each in spaceless(ids)], dtype=np.int32)
+    table.reject((link < 0) & (ids != ""), _LINK, "is not in the network. Correct or remove it.")
+    start = table.times(_START)
+    end = np.nan_to_num(table.times(_END, missing=True), nan=inf, posinf=inf)
+    table.reject(end <= start, _END, "is not after the start. Count hours past 24 for the next day.")
+    factor = table.numbers(_FACTOR, minimum=0)
+    table.reject(factor > 10, _FACTOR, "is over 10. Give the share that remains: 0.5 for half, 0 for closed.")
+    problems.stop_if_any()
+    return LinkWindows(link, start, end, factor)

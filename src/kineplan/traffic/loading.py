@@ -1,0 +1,59 @@
+"""Where scenarios come from: a built-in name or MATSim's files."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from kineplan.errors import InputError
+from kineplan.outputs import StrPath
+from kineplan.traffic import formats
+from kineplan.traffic.builtin import grid, synthtown
+from kineplan.traffic.model.checks import checked_plans
+from kineplan.traffic.model.scenario import Scenario
+
+_GRID = re.compile(r"grid(-\d{1,9}){0,3}")
+
+
+def load(
+    source: Scenario | StrPath = "synthtown",
+    *,
+    plans: StrPath | None = None,
+    tolls: StrPath | None = None,
+    threads: int | None = None,
+) -> Scenario:
+    """Load a scenario, and check it.
+
+    Args:
+        source: A MATSim config, a folder that holds one, "synthtown", "grid[-SIZE[-PEOPLE[-CAPACITY]]]", or a
+            scenario.
+        plans: A plans file to use in place of the scenario's own.
+        tolls: A road-pricing file to use in place of the scenario's own.
+        threads: How many to use for the routes that the plans lack; by default all.
+    """
+    scenario = source if isinstance(source, Scenario) else _built_in(source)
+    if scenario is None:
+        scenario = formats.read_scenario(Path(str(source)), plans=plans, threads=threads)
+    elif plans is not None:
+        scenario = formats.read_plans(scenario, plans, threads=threads)
+    if tolls is not None:
+        scenario = replace(scenario, tolls=formats.read_tolls(tolls, scenario.network)).with_inputs(
+            Path(tolls)
+        )
+    checked_plans(scenario)
+    return scenario
+
+
+def _built_in(source: StrPath) -> Scenario | None:
+    """The scenario of that name, unless a folder of the same name holds a config."""
+    name = str(source).lower()
+    path = Path(source)
+    if not isinstance(source, str) or any(path.glob("*config*.xml*")):
+        return None
+    if name == "synthtown":
+        return synthtown()
+    if _GRID.fullmatch(name):
+        sizes = dict(zip(("size", "people", "capacity"), map(int, name.split("-")[1:]), strict=False))
+        return grid(**sizes)
+    if not path.exists() and path.name == source and not path.suffix:
+        raise InputError(f"{source} is no file, no folder and no built-in scenario (synthtown, grid).")
+    return None

@@ -1,0 +1,1 @@
+"""Filling the ledger that `routing.ledger` reads, and updating it as travellers change their plans."""

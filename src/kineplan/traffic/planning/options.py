@@ -1,0 +1,120 @@
+"""The planner's constants. `benchmarks/ablation.py` measures what each is worth."""
+
+from dataclasses import dataclass, fields
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kineplan.errors import InputError
+
+Objective = Literal["system", "user"]
+OFF_SCHEDULE_MINUTES = 5.0
+"""Plans are tested on departures off by this much (s.d.), and by default made to withstand it."""
+MOST_CANDIDATES = 63
+
+
+class Falling(NamedTuple):
+    """A value that falls by the same factor in every epoch of a phase."""
+
+    first: float
+    last: float
+
+    def at(self, epoch: int, epochs: int) -> float:
+        return self.first and self.first * (self.last / self.first) ** (epoch / max(1, epochs - 1))
+
+
+@dataclass(frozen=True)
+class PlannerOptions:
+    """How the planner searches. The defaults suit towns and cities, free and jammed.
+
+    Utils are for MATSim's default scoring, in which an hour of delay costs 12. They are scaled to the
+    scenario's own. Times are seconds.
+    """
+
+    # Who draws
+
+    share: Falling = Falling(0.32, 0.08)
+    """Of all travellers, those who draw in an epoch.
+
+    In the first, all do. The time taken is in proportion.
+    """
+    batch: float = 0.001
+    """Of all travellers, those who draw at once, blind to each other. More then take the same gap."""
+    first_batch: float = 0.003
+    """The same in the first epoch, and after a gridlock. There is then little to see of the others."""
+    shortfall_weight: float = 0.3
+    """Those draw first who lose most in queues, plus this share of their gap to the empty road."""
+    small_round: int = 3000
+    """So many draws are cheap enough, whatever they gain."""
+    good_gain: float = 0.5
+    """Beyond those, a round shrinks in proportion once a draw gains fewer utils than this,"""
+    least_round: float = 0.15
+    """but not below this share of its size."""
+
+    # Departure times
+
+    candidates: int = 25
+    """The departures that are tried for each trip; an odd number up to 63."""
+    window: Falling = Falling(10800, 1800)
+    """How far a departure may move in one draw. Wide windows spread a peak, and narrow ones find its gaps."""
+    noise_weight: Falling = Falling(0.7, 0.3)
+    """The weight of an unpunctual day against a punctual one.
+
+    More is better off schedule, and worse on it.
+    """
+    least_gain: float = 0.08
+    """The utils that a change must gain.
+
+    It upsets others' timing further on, which the ledger does not see.
+    """
+
+    # Routes
+
+    heuristic_weight: float = 1.2
+    """The factor on the lower bounds of A*. At 1 the search is exact, and much slower."""
+    heuristic_growth: float = 0.35
+    """It grows by so much for each time that the present route's excess cost holds the empty road's time."""
+    visits_per_second: float = 3.0
+    """The vertices that a search may visit for each second that it could save."""
+
+    # Spillback and gridlock
+
+    spillback_cost: float = 5.0
+    """What a second of spillback costs, in seconds of a usual delay, for each headway of the stuck time."""
+    safe_fill: tuple[float, float] = (0.7, 0.3)
+    """The share of a link that a queue may fill for free, with a short stuck time and a long one."""
+    gridlock_share: float = 0.05
+    """A day is gridlocked if this share of people is stuck, or of their driving time blocks others."""
+    gridlock_doublings: int = 6
+    """Each such day doubles the cost of spillback, up to so many times."""
+    rescue_share: float = 0.4
+    """Of all travellers, those who draw after such a day,"""
+    rescue_window: float = 14400
+    """and how far their departures may move."""
+
+    # The search for an equilibrium
+
+    optimum_share: float = 0.4
+    """Of the epochs, those that first seek the system optimum."""
+    response_share: Falling = Falling(0.4, 0.15)
+    """As `share`, for the best responses that follow."""
+    response_window: Falling = Falling(7200, 2400)
+    response_least_gain: float = 0.05
+    follower_weight: float = 1.25
+    """The weight that a selfish driver gives to the car right behind. With none, they cut in for ever."""
+    regret_margin: float = 1.5
+    """The result is the latest day whose regret is within this factor of the least."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type is Falling:
+                object.__setattr__(self, field.name, Falling._make(np.broadcast_to(value, 2).tolist()))
+            if not (np.array(value) >= 0).all():
+                raise InputError(f"The planner's option {field.name} must be zero or more, not {value}.")
+        if self.candidates not in range(7, MOST_CANDIDATES + 1, 2):
+            raise InputError(
+                f"candidates must be an odd number from 7 to {MOST_CANDIDATES}, not {self.candidates}."
+            )
+        if not (self.batch and self.first_batch and self.good_gain and self.heuristic_weight >= 1):
+            raise InputError("Batches and good_gain must be above 0, and heuristic_weight at least 1.")

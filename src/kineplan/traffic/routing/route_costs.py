@@ -1,0 +1,87 @@
+"""What a given route would cost, by the ledger, for one departure or for many at once.
+
+A *test car* takes no token, so it changes nothing. Several go side by side, link after link, because their
+reads from memory then overlap.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kineplan.compiled import int64, part, prefetch
+from kineplan.traffic.base.arrays import Indices, Records
+from kineplan.traffic.routing.ledger import (
+    NO_FOLLOWER,
+    Ledger,
+    added_harm,
+    arrival,
+    crowding,
+    near,
+    preload,
+    quote_from,
+    toll,
+)
+
+TEST_CAR = np.dtype(
+    [
+        ("time", "f8"),  # Its departure before the drive, and its arrival after.
+        ("cost", "f8"),  # In utils, besides time. The drive adds to it.
+        ("charged", "f8"),  # The harm to `follower` that is already in the cost.
+        ("follower", "i8"),
+        ("near", "i8"),
+    ]
+)
+LOG = np.dtype([("ready", "f8"), ("leave", "f8"), ("harm", "f8")])
+"""On each link of a route: when a car reaches its end, when it gets its token, and the harm that it adds."""
+
+
+class Utilities(NamedTuple):
+    """What a unit of each is worth to the driver, in utils."""
+
+    harm: float
+    money: float
+    metre: float
+    """Negative, if distance costs."""
+
+
+@part
+def drive(ledger: Ledger, route: Indices, cars: Records, utilities: Utilities, log: Records) -> None:
+    """Take test cars from the start of `route` to its end. Unless `log` is empty, it follows the last car."""
+    metres = 0.0
+    crowded = 0.0
+    for car in cars:
+        car.charged = 0
+        car.follower = NO_FOLLOWER
+    for step in range(len(route)):
+        number = int64(route[step])
+        link = ledger.links[number]
+        if step + 2 < len(route):
+            for at in range(len(cars) // 2 % 6, len(cars), 6):
+                preload(ledger, route[step + 2], cars[at].time + 120)
+        if step:
+            crowded += crowding(link)
+            metres += ledger.metres[number] if utilities.metre else 0.0
+            for car in cars:
+                car.cost += utilities.money * toll(ledger, number, car.time + 1)
+                car.time += 1 + link.drive
+        ready = cars[-1].time
+        harm = 0.0
+        if step < len(route) - 1:
+            for car in cars:
+                car.near = near(ledger, link, car.time)
+                prefetch(ledger.entries, car.near)
+            for car in cars:
+                offer = quote_from(ledger, number, car.near, car.time)
+                harm, car.charged = added_harm(offer, car.follower, car.charged)
+                car.cost += utilities.harm * harm
+                car.time = offer.leave
+                car.follower = offer.follower
+        elif step:
+            for car in cars:
+                car.time = arrival(ledger, number, car.time)
+        if len(log):
+            log[step].ready = ready
+            log[step].leave = cars[-1].time
+            log[step].harm = harm
+    for car in cars:
+        car.cost += utilities.harm * crowded - utilities.metre * metres
