@@ -64,7 +64,8 @@ def test_compressed(tmp_path, suffix):
         ("time,link,count\n8:00,a,1\n8:00,a,1,5,6\n", "line 3: the row has more cells"),
         ('time,link,count\n8:00,a,1\n8:00,"a,1\n', "line 3: a quote is never closed"),
         ("time,link,count\n8.30,a,1\n", "line 2: time '8.30' could be hours or seconds"),
-        ("time,link,count\n0830,a,1\n", "could be hours or seconds"),
+        ("time,link,count\n0830,a,1\n", "could be hours and minutes or seconds"),
+        ("time,link,count\n8:00,a,1\n830,a,1\n", "line 3: time '830' could be hours and minutes"),
         ("time,link,count\n8:75,a,1\n", "line 2: time '8:75' is no time"),
         ("time,link,count\n1900-01-01 01:00,a,1\n", "is no time"),
         ("time,road,count\n8:00,a,1\n", "no column is named link or link_id. The header has 'time', 'road'"),
@@ -102,6 +103,17 @@ def test_columns_that_differ_in_case_and_have_gaps(saved):
     np.testing.assert_equal(table.numbers("a", missing=True), [np.nan, -2])
 
 
+def test_plain_numbers_are_seconds_if_one_is_no_clock_time(saved):
+    table = read_table(saved("time\n600\n660\n720\n"), ["time"])
+    assert table.times("time").tolist() == table.numbers("time").tolist() == [600, 660, 720]
+
+
+def test_optional_text_knows_missing_values(saved):
+    table = read_table(saved("id,use\nNaN,NaN\n2,NULL\n3,none\n"), ["id"])
+    assert table.text("use", missing=True).tolist() == ["", "", "none"]
+    assert table.text("id")[0] == "NaN"
+
+
 def test_a_long_row_below_the_header_is_read(saved):
     assert probes(saved(f'time,link,count,shape\n60,e\u0301,2,"{"1 2," * 40_000}"\n')) == [(60, "é", 2)]
 
@@ -128,8 +140,8 @@ def test_faults_can_be_collected(saved):
 
 
 def test_data_frames_read_like_files():
-    frame = pd.DataFrame({"Time": ["8:00", 600], "link_id": [7.0, 8.0], "count": [1.234, 2]})
-    assert probes(frame.set_index("link_id")) == [(28800, "7", 1.234), (600, "8", 2)]
+    frame = pd.DataFrame({"Time": ["8:00", 660], "link_id": [7.0, 8.0], "count": [1.234, 2]})
+    assert probes(frame.set_index("link_id")) == [(28800, "7", 1.234), (660, "8", 2)]
     with pytest.raises(InputError, match="table, row 1: count '' is not a number"):
         probes(frame.assign(count=[1, None]))
 

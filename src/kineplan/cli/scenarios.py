@@ -27,20 +27,29 @@ def export(
 
 
 def import_tables(
-    links: Annotated[Path, typer.Argument(help="A GMNS folder, or a CSV file of links.")],
-    trips: Annotated[
-        Path | None, option("FILE", "The table of trips.  [default: the folder's demand.csv]")
-    ] = None,
-    nodes: Annotated[
-        Path | None, option("FILE", "The table of nodes.  [default: the folder's node.csv]")
-    ] = None,
+    links: Annotated[
+        Path, typer.Argument(help="A GMNS or TNTP folder, a _net.tntp file, or a CSV file of links.")
+    ],
+    trips: Annotated[Path | None, option("FILE", "The table of trips.  [default: the folder's own]")] = None,
+    nodes: Annotated[Path | None, option("FILE", "The table of nodes.  [default: the folder's own]")] = None,
     length_unit: Annotated[str | None, option("m|km|ft|mi", "The unit of link lengths.")] = None,
     speed_unit: Annotated[str | None, option("km/h|mph|m/s", "The unit of free speeds.")] = None,
+    time_unit: Annotated[str | None, option("min|h|s", "The unit of TNTP's free-flow times.")] = None,
     coordinates: Annotated[str | None, option("m|ft|degrees|none", "Their unit; none for a sketch.")] = None,
     crs: Annotated[str | None, option("EPSG:N", "The coordinate system, for maps.")] = None,
     capacity_per: Annotated[str | None, option("lane|link", "What a capacity is that of.")] = None,
+    centroids: Annotated[
+        str, option("marked|zones|none", "The nodes that no trip passes through.")
+    ] = "marked",
+    day: Annotated[
+        str | None, option("NAME", "The day to take from link_tod.csv.  [default: wednesday]")
+    ] = None,
     profile: Annotated[
-        str | None, option("FROM-TO[=WEIGHT],...", "When trips with no time leave.  [default: 07:00-09:00]")
+        str | None,
+        option(
+            "FROM-TO[=WEIGHT],...",
+            "When trips with no time leave.  [default: 07:00-09:00; TNTP: 07:00-08:00]",
+        ),
     ] = None,
     sample: Annotated[float, option("SHARE", "Keep this share of trips, and scale capacities.")] = 1.0,
     early_penalty: Annotated[float, option("UTILS", "For each hour early. Driving costs 6.")] = 3.0,
@@ -48,7 +57,7 @@ def import_tables(
     out: Folder = FOLDER,
     seed: Seed = 0,
 ) -> None:
-    """Turn GMNS or plain CSV tables of links and trips into a scenario folder."""
+    """Turn GMNS, TNTP or plain CSV tables of links and trips into a scenario folder."""
     from kineplan.traffic.formats import import_scenario
 
     scenario = import_scenario(
@@ -57,9 +66,12 @@ def import_tables(
         nodes,
         length_unit=length_unit,
         speed_unit=speed_unit,
+        time_unit=time_unit,
         coordinates=coordinates,
         crs=crs,
         capacity_per=capacity_per,
+        centroids=centroids,
+        day=day,
         profile=profile,
         sample=sample,
         early_penalty=early_penalty,

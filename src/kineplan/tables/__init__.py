@@ -9,11 +9,12 @@ decimal commas, and any letter case in its header. What could mean two things is
 
 from kineplan.tables.cells import loose, parse_time
 from kineplan.tables.files import read_chunks, read_text
-from kineplan.tables.reading import read_table
+from kineplan.tables.reading import MAX_TABLE_BYTES, read_table
 from kineplan.tables.table import Name, Table
 from kineplan.tables.toml import match_keys, read_toml
 
 __all__ = [
+    "MAX_TABLE_BYTES",
     "Name",
     "Table",
     "loose",

@@ -7,6 +7,8 @@ from itertools import islice
 from math import nan
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}
+NO_TEXT = MISSING - {"none"}
+"""The same in a column of text, where "none" says something."""
 FLAGS = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], 1) | dict.fromkeys(
     ["false", "no", "n", "f", "0", "0.0"], 0
 )

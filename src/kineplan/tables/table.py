@@ -11,10 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kineplan.errors import InputError
-from kineplan.tables.cells import FLAGS, MISSING, decimal_mark, loose, parse_time, readings_of, unescape
+from kineplan.tables.cells import (
+    FLAGS,
+    MISSING,
+    NO_TEXT,
+    decimal_mark,
+    loose,
+    parse_time,
+    readings_of,
+    unescape,
+)
 
 Name = str | tuple[str, ...]
 """A column's name, or its name followed by others that it may go by."""
+_TIME_ADVICE = "Write a time as 08:30 or 08:30:00, with hours past 24 for the next day."
 
 
 def refuse(message: str) -> NoReturn:
@@ -71,9 +81,10 @@ class Table:
             self._report(f"{self.place(rows[0])}: {self.find(name)} {cell!r} {cause}{more}")
 
     def text(self, name: Name, *, missing: bool = False) -> NDArray[np.object_]:
-        """A column of strings. Empty cells are faults unless `missing`."""
+        """A column of strings. Empty cells are faults unless `missing`; then NA, NaN or null is empty."""
         codes, distinct = self._distinct(name)
-        values = np.array([unescape(cell) for cell in distinct], dtype=object)[codes]
+        texts = ["" if missing and cell.lower() in NO_TEXT else unescape(cell) for cell in distinct]
+        values = np.array(texts, dtype=object)[codes]
         if not missing:
             self.reject(values == "", name, "is empty. Fill it in, or remove the row.")
         return values
@@ -100,18 +111,31 @@ class Table:
         self.reject(values > maximum, name, f"must be at most {maximum:g}.")
         return values
 
-    def times(self, name: Name, *, missing: bool = False) -> NDArray[np.float64]:
-        """A column of times of day, in seconds: as `parse_time` reads them, or plain numbers of seconds."""
+    def times(
+        self, name: Name, *, missing: bool = False, beside: Name | None = None, minutes: bool = False
+    ) -> NDArray[np.float64]:
+        """A column of times of day, in seconds: as `parse_time` reads them, or plain numbers of seconds.
+
+        Plain numbers are refused if all of them could as well be hours, or clock times without the colon.
+
+        Args:
+            name: The column.
+            missing: Whether a cell may be empty, which gives NaN.
+            beside: Another column of times, if the table has it. Its plain numbers are in the same unit.
+            minutes: Whether to refuse plain numbers too that could all be minutes after midnight.
+        """
+        clock, values = self._clocks_and_numbers(name, missing)
+        self.reject(values < 0, name, f"is negative. {_TIME_ADVICE}")
+        plain = values
+        if beside and self.find(beside):
+            plain = np.append(values, self._clocks_and_numbers(beside, True)[1])
         codes, distinct = self._distinct(name)
-        clock = np.array([parse_time(cell) for cell in distinct], dtype=np.float64)[codes]
-        plain = np.isnan(clock)
-        advice = "Write a time as 08:30 or 08:30:00, with hours past 24 for the next day, or in seconds."
-        values = self._numbers(name, np.where(plain, distinct[codes], "0"), missing, f"is no time. {advice}")
-        self.reject(values < 0, name, f"is negative. {advice}")
         padded = np.array([bool(re.fullmatch(r"0\d{3,}", cell)) for cell in distinct], dtype=np.bool_)[codes]
-        small = (values > 0) & ~(values > 24).any()
-        self.reject(padded | small, name, f"could be hours or seconds. {advice} For seconds, add ' s'.")
-        return np.where(plain, values, clock)
+        other = _other_reading(plain[plain > 0], minutes)
+        doubtful = padded | ((values > 0) & bool(other))
+        advice = f"{_TIME_ADVICE} For seconds, add ' s'."
+        self.reject(doubtful, name, f"could be {other or 'hours and minutes'} or seconds. {advice}")
+        return np.where(np.isnan(clock), values, clock)
 
     def flags(self, name: Name, *, default: bool) -> NDArray[np.bool_]:
         """A column of true or false, yes or no, 1 or 0. An empty cell is `default`."""
@@ -132,6 +156,13 @@ class Table:
 
         codes, distinct = pd.factorize(self._column(name))
         return codes, np.array([cell.strip() for cell in distinct], dtype=object)
+
+    def _clocks_and_numbers(self, name: Name, missing: bool) -> tuple[Any, Any]:
+        """A column's spelt times, with NaN for other cells, and its plain numbers, with 0 for spelt times."""
+        codes, distinct = self._distinct(name)
+        clock = np.array([parse_time(cell) for cell in distinct], dtype=np.float64)[codes]
+        cells = np.where(np.isnan(clock), distinct[codes], "0")
+        return clock, self._numbers(name, cells, missing, f"is no time. {_TIME_ADVICE}")
 
     @cached_property
     def _mark(self) -> str | None:
@@ -164,6 +195,17 @@ class Table:
         self.reject(unclear[codes], name, f"could have a decimal or a thousands mark. {advice}")
         self.reject((~np.isfinite(values) & ~unclear)[codes] & ~(absent[codes] & missing), name, cause)
         return np.where(np.isfinite(values), values, nan)[codes]
+
+
+def _other_reading(times: NDArray[np.float64], minutes: bool) -> str:
+    """What else than seconds all these plain numbers could be; empty if nothing."""
+    latest = times.max(initial=0)
+    if 0 < latest <= 24:
+        return "hours"
+    # Timetables count on past midnight, so 2530 is a clock time too.
+    if 100 <= latest < 3000 and (times % 1 == 0).all() and (times % 100 < 60).all():
+        return "hours and minutes"
+    return "minutes" if minutes and 0 < latest <= 30 * 60 else ""
 
 
 def lacks(source: str, wanted: Iterable[Name], names: Iterable[str]) -> str:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -5,10 +6,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kineplan.traffic.formats.network import beelines
 
 from kineplan import InputError
-from kineplan.traffic.formats import import_scenario, read_scenario
+from kineplan.traffic.formats import import_scenario, read_incidents, read_scenario, write_scenario
 from kineplan.traffic.simulation.simulator import Simulation
 
 NODES = pd.DataFrame({"id": ["a", "b", "c"], "x": [0, 1000, 2000], "y": 0})
@@ -33,7 +33,7 @@ def trips(**columns):
 def test_a_trip_drives_just_the_links_between_its_nodes():
     scenario = import_scenario(LINKS, trips(departure=["8:00"]), NODES)
     network = scenario.network
-    assert network.link_ids[scenario.plans.route_links].tolist() == ["at_a", "a_b", "b_c", "at_c"]
+    assert network.link_ids[scenario.plans.legs.route_links].tolist() == ["at_a", "a_b", "b_c", "at_c"]
     assert network.link_ids[2:4].tolist() == ["a_b_r", "b_c_r"]
     assert (network.length[0], network.freespeed[0], network.lanes[0]) == (1000, 10, 2)
     assert Simulation(scenario).finish().trip_seconds.tolist() == [203]
@@ -51,7 +51,7 @@ def test_a_trip_drives_just_the_links_between_its_nodes():
 def test_trips_are_anchored_to_their_times(times, hours, penalty):
     scenario = import_scenario(LINKS, trips(**times), NODES)
     day = Simulation(
-        scenario, scenario.plans._replace(end_time=scenario.plans.end_time + 3600 * hours)
+        scenario, replace(scenario.plans, end_time=scenario.plans.end_time + 3600 * hours)
     ).finish()
     np.testing.assert_allclose(day.score, -6 * 203 / 3600 - penalty)
 
@@ -59,9 +59,9 @@ def test_trips_are_anchored_to_their_times(times, hours, penalty):
 @given(st.lists(st.floats(0, 3), min_size=1, max_size=20), st.integers(0, 99))
 def test_fractional_demand_keeps_its_total(counts, seed):
     counts = np.array([*counts, 1.0])
-    table = trips(volume=counts, departure=100 + np.arange(len(counts)))
+    table = trips(volume=counts, departure=10_000 + np.arange(len(counts)))
     scenario = import_scenario(LINKS, table, NODES, seed=seed)
-    made = np.bincount(scenario.plans.end_time[::2].astype(int) - 100, minlength=len(counts))
+    made = np.bincount(scenario.plans.end_time[::2].astype(int) - 10_000, minlength=len(counts))
     assert made.sum() == round(counts.sum())
     assert np.abs(made - counts).max() < 1.5
 
@@ -81,7 +81,7 @@ def test_ids_that_pandas_saved_as_floats_are_the_same_ids(tmp_path):
     links = LINKS.assign(**{"from": [1.0, 2.0], "to": [2, 3]})
     for source in (nodes, tmp_path / "nodes.csv"):
         scenario = import_scenario(links, pd.DataFrame({"o_zone_id": [3], "d_zone_id": [1]}), source)
-        assert scenario.network.link_ids[scenario.plans.route_links].tolist() == [
+        assert scenario.network.link_ids[scenario.plans.legs.route_links].tolist() == [
             "at_1",
             "1_2",
             "2_3",
@@ -105,7 +105,7 @@ def test_zones_use_centroids_or_else_all_their_nodes():
 
 def test_links_alone_are_laid_out():
     network = import_scenario(LINKS, trips()).network
-    np.testing.assert_allclose(beelines(network)[:2], 1000, rtol=0.01)
+    np.testing.assert_allclose(network.beelines[:2], 1000, rtol=0.01)
 
 
 def test_gmns_as_a_spreadsheet_saves_it(tmp_path, cli):
@@ -150,11 +150,130 @@ def test_an_osmnx_graph_with_trips_by_coordinates():
     assert network.link_ids[scenario.population.link[1]] in ("1_2", "2_1")  # No road leads to node 3.
 
 
+def osm_street(**tags):
+    """The network of one edge with these tags, and of a plain street beside it."""
+    nodes = [(n, {"x": 13.4 + 0.01 * n, "y": 52.5}) for n in range(2)]
+    edges = [(0, 1, {"length": 680, "highway": "primary", **tags}), (0, 1, {"length": 680})]
+    graph = SimpleNamespace(
+        graph={"crs": "epsg:4326"},
+        nodes=lambda data: nodes,
+        edges=lambda data: edges,
+        is_directed=lambda: True,
+        is_multigraph=lambda: True,
+    )
+    return import_scenario(graph, pd.DataFrame({"o": [0], "d": [1]})).network
+
+
+@pytest.mark.parametrize(
+    ("tags", "modes"),
+    [
+        ({"highway": "construction"}, ""),
+        ({"highway": ["primary", "proposed"]}, ""),
+        ({"highway": "footway"}, "walk"),
+        ({"access": "no"}, ""),
+        ({"access": ["yes", "private"]}, ""),
+        ({"access": "yes", "motor_vehicle": "agricultural;forestry"}, ""),
+        ({"highway": "service", "service": "emergency_access"}, ""),
+        ({"access": "no", "motorcar": "yes"}, "car"),
+        ({"access": "destination", "motorcar": np.nan}, "car"),
+    ],
+)
+def test_who_may_use_an_osm_way(tags, modes):
+    assert osm_street(**tags).modes[0] == modes
+
+
+@pytest.mark.parametrize(
+    ("maxspeed", "kph"),
+    [
+        ("RO:rural", 90),
+        (["RU:urban", "80"], 60),
+        ("BE-VLG:rural", 70),
+        ("DE:zone:30", 30),
+        ("GB:zone20", 32.18688),
+        ("GB:nsl_single", 96.56064),
+        ("70;50", 50),
+        ("signals", 60),
+        (np.nan, 60),
+    ],
+)
+def test_osm_speed_limits(maxspeed, kph):
+    assert osm_street(maxspeed=maxspeed).freespeed[0] * 3.6 == pytest.approx(kph)
+
+
+def street_names(network):
+    return {link: attributes.get("name") for link, attributes in network.attributes.links.items()}
+
+
+def test_street_names_reach_the_export(tmp_path):
+    write_scenario(import_scenario(LINKS.assign(name=['Rue "A" & <Bé>', None]), trips(), NODES), tmp_path)
+    assert street_names(read_scenario(tmp_path).network) == dict.fromkeys(["a_b", "a_b_r"], 'Rue "A" & <Bé>')
+    assert street_names(osm_street(name=["Ring", "Allee"])) == {"0_1": "Allee; Ring"}
+
+
+AEQUILIBRAE = pd.DataFrame(
+    {
+        "link_id": [1, 2, 3],
+        "a_node": ["a", "c", "a"],
+        "b_node": ["b", "b", "c"],
+        "direction": [0, -1, 1],
+        "distance": [1000, 1000, 2000],
+        "modes": ["ctw", "c", "wb"],
+        "speed_ab": [36, None, None],
+        "speed_ba": [72, 18, None],
+        "capacity_ab": [900, None, None],
+        "capacity_ba": [1200, 600, None],
+    }
+)
+
+
+def test_aequilibrae_has_directions_letters_and_a_column_for_each_way():
+    network = import_scenario(AEQUILIBRAE, trips(), NODES, speed_unit="km/h").network
+    assert network.link_ids[:4].tolist() == ["1", "2", "3", "1_r"]
+    assert (network.node_ids[network.from_node] + network.node_ids[network.to_node])[:4].tolist() == [
+        "ab",
+        "bc",
+        "ac",
+        "ba",
+    ]
+    assert network.modes[:4].tolist() == ["car,pt,walk", "car", "walk,bike", "car,pt,walk"]
+    assert network.freespeed[[0, 1, 3]] == pytest.approx([10, 5, 20])
+    assert network.capacity[[0, 1, 3]].tolist() == [900, 600, 1200]
+
+
+@pytest.mark.parametrize(
+    ("column", "reverses"),
+    [
+        ({"Dir": [0.0, 1.0]}, ["a_b_r"]),
+        ({"direction": ["one-way", "Both"]}, ["b_c_r"]),
+        ({"two_way": ["yes", None]}, ["a_b_r"]),
+        ({"direction": ["EB", "east"]}, []),
+    ],
+)
+def test_other_ways_to_say_two_way(column, reverses):
+    network = import_scenario(LINKS.drop(columns="directed").assign(**column), trips(), NODES).network
+    assert network.link_ids[2:-2].tolist() == reverses
+
+
+@pytest.mark.parametrize("times", [[730, 1730], [2530, 45], ["7:30", 815], [450, 495], [7.5, 25.25]])
+def test_times_that_need_not_be_seconds_are_refused(times):
+    with pytest.raises(InputError, match=r"departure '.*' could be (hours and )?minutes or seconds"):
+        import_scenario(LINKS, trips(departure=times), NODES)
+
+
+def test_an_incident_s_start_and_end_are_in_one_unit():
+    network = import_scenario(LINKS, trips(), NODES).network
+    incident = pd.DataFrame({"link": ["a_b"], "start": 730, "end": 900, "factor": 0.5})
+    with pytest.raises(InputError, match="start '730' could be hours and minutes or seconds"):
+        read_incidents(incident, network)
+    assert read_incidents(incident.assign(end=7200), network).start.tolist() == [730]
+    assert read_incidents(incident.assign(start="730 s", end="900 s"), network).end.tolist() == [900]
+
+
 @pytest.mark.parametrize(
     ("links", "table", "options", "message"),
     [
         (LINKS.assign(length_km=1000), trips(), {}, "1000 times the distances.*--length-unit m"),
-        (LINKS.assign(length_km=["n/a", 1]), trips(), {}, "row 0: length_km 'n/a' is not a number"),
+        (LINKS.assign(length_km=["far", 1]), trips(), {}, "row 0: length_km 'far' is not a number"),
         (LINKS, trips(), {"length_unit": "mi"}, "Give the unit once"),
         (LINKS, trips(), {"speed_unit": "knots"}, "'knots' is unknown"),
         (LINKS.rename(columns={"speed (km/h)": "speed"}), trips(), {}, "Give --speed-unit"),
@@ -174,6 +293,17 @@ def test_an_osmnx_graph_with_trips_by_coordinates():
         ),
         (LINKS, trips(volume=[0.1]), {}, "makes 0.1 trips"),
         (LINKS, trips(volume=[1e12]), {}, "from 1 to 50,000,000"),
+        (AEQUILIBRAE.assign(direction=2), trips(), {"speed_unit": "kph"}, "direction '2' is unknown"),
+        (AEQUILIBRAE.assign(direction=0), trips(), {"speed_unit": "kph"}, "row 1: speed_ab '' is not a"),
+        (AEQUILIBRAE.drop(columns="capacity_ba"), trips(), {"speed_unit": "kph"}, "'capacity_ab' is for one"),
+        (
+            LINKS.drop(columns="directed").assign(to=["b", "a"], direction=[0, 1]),
+            trips(),
+            {},
+            "row 0: direction '0' repeats the row for the opposite way",
+        ),
+        (LINKS, trips(), {"day": "monday"}, "link_tod.csv, and there is none"),
+        (LINKS, trips(), {"time_unit": "min"}, "--time-unit is for"),
         (LINKS, trips(), {"profile": "7-9"}, "profile '7-9' is not understood"),
     ],
 )

@@ -1,35 +1,36 @@
-"""A scenario from a modeller's own data: GMNS, plain tables, DataFrames or an OSMnx graph.
-
-GMNS, the General Modeling Network Specification, is a folder of CSV files. The steps are:
+"""A scenario from a modeller's own data: GMNS, TNTP, plain tables, DataFrames or an OSMnx graph.
 
 1. Find the tables, and the units that the options or a GMNS config state.
 2. Read the demand (who travels, and when) and the roads. The faults of both are reported together.
-3. Place each trip's ends on the network.
+3. Place each trip's ends on the network, and shut the centroids to through traffic.
 4. Make each trip a person, route it, and give it scoring that ties it to its time.
+5. Add the changes that links undergo during the day.
 """
 
-import os
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
-from kineplan.tables import read_table
-from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.formats.problems import ListedFaultsError, Problems
+from kineplan.traffic.formats.tabular import gmns, tntp
+from kineplan.traffic.formats.tabular.centroids import RULES, legs_through, marked_centroids, node_zones
 from kineplan.traffic.formats.tabular.graphs import graph_tables
-from kineplan.traffic.formats.tabular.link_table import FROM, NODE_ID, TO, X, Y, read_roads
-from kineplan.traffic.formats.tabular.trip_ends import ENDS, trip_ends
-from kineplan.traffic.formats.tabular.trip_table import persons_and_plans, read_demand
-from kineplan.traffic.formats.tabular.units import COORDINATES, LENGTHS, SPEEDS, Units, one_of
+from kineplan.traffic.formats.tabular.link_table import read_roads
+from kineplan.traffic.formats.tabular.sources import find_sources, open_tables
+from kineplan.traffic.formats.tabular.time_of_day import DAYS, around_closures, read_link_tod
+from kineplan.traffic.formats.tabular.trip_ends import trip_ends
+from kineplan.traffic.formats.tabular.trip_table import DEFAULT_PROFILE, persons_and_plans, read_demand
+from kineplan.traffic.formats.tabular.units import COORDINATES, LENGTHS, SPEEDS, TIMES, Units, one_of
 from kineplan.traffic.model.parameters import Settings
 from kineplan.traffic.model.scenario import Scenario
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_GMNS_SETTINGS = {"long_length": LENGTHS, "short_length": LENGTHS, "speed": SPEEDS}
-"""The columns of a GMNS config that state a unit, with the units that each allows."""
 
 
 def import_scenario(
@@ -39,9 +40,12 @@ def import_scenario(
     *,
     length_unit: str | None = None,
     speed_unit: str | None = None,
+    time_unit: str | None = None,
     coordinates: str | None = None,
     crs: str | None = None,
     capacity_per: str | None = None,
+    centroids: str = "marked",
+    day: str | None = None,
     profile: str | None = None,
     sample: float = 1.0,
     early_penalty: float = 3.0,
@@ -51,15 +55,19 @@ def import_scenario(
     """Build a scenario from tables, each a file or a DataFrame. Read its `notes` for what was assumed.
 
     Args:
-        links: The table of links. Or a folder with link.csv, node.csv, demand.csv and config.csv, or an
-            OSMnx graph.
+        links: The table of links. Or a folder with link.csv, node.csv, demand.csv and config.csv; a TNTP
+            network or its folder; or an OSMnx graph.
         trips: The table of trips, or of counts of trips between places.
         nodes: The table of nodes, with their coordinates.
         length_unit: "m", "km", "ft" or "mi", if neither the header nor a GMNS config says.
         speed_unit: "km/h", "mph" or "m/s", likewise.
+        time_unit: "min", "h" or "s", for the free-flow times of a TNTP network.
         coordinates: "m", "ft" or "degrees"; or "none" for a sketch. By default, what fits the lengths.
         crs: The coordinate reference system, as an EPSG code.
         capacity_per: "lane" or "link". By default it is "lane" for a table with GMNS's column names.
+        centroids: The nodes that no trip passes through: those "marked" as centroids; with "zones", also
+            those that have their zone's id; or "none".
+        day: The day of the week, or "holiday", whose rows of GMNS's link_tod.csv hold. By default Wednesday.
         profile: When the trips that have no time leave, such as "07:00-08:00=3,08:00-09:00=1".
         sample: The share of the trips to keep. It scales the capacities too.
         early_penalty: The utils that an hour of being early costs, against 6 for an hour of driving.
@@ -69,27 +77,14 @@ def import_scenario(
     if not (0 < sample < inf and 0 <= early_penalty < inf and 0 <= late_penalty < inf):
         raise InputError("The sample must be above 0, and the penalties at least 0.")
     problems = Problems()
-    name = "imported"
-    config = None
-    if isinstance(links, str | os.PathLike) and Path(links).is_dir():
-        folder = Path(links)
-        name = folder.resolve().name
-        links = _find(folder, "link")
-        config = _find(folder, "config")
-        trips = _find(folder, "demand", "trip") if trips is None else trips
-        nodes = _find(folder, "node") if nodes is None else nodes
-        if links is None:
-            raise InputError(f"{folder} holds no link.csv. Name the folder that does, or the file itself.")
-        movements = _find(folder, "movement")
-        if movements:
-            problems.notes.append(f"{movements} is not read: every turn is allowed.")
-    elif hasattr(links, "is_multigraph"):
+    if hasattr(links, "is_multigraph"):
         crs = crs or str(links.graph.get("crs", ""))
         capacity_per = "link"
         links, nodes = graph_tables(links)
-    if trips is None:
-        raise InputError("There is no table of trips. Name one (--trips), or put demand.csv in the folder.")
-    stated = _gmns_settings(config) if config else {}
+    sources = find_sources(links, nodes, trips, problems)
+    folder = sources.folder
+    stated = gmns.read_config(folder.config) if folder.config else {}
+    groups = gmns.read_use_groups(folder.use_groups) if folder.use_groups else {}
     units = Units(
         length=one_of(length_unit, LENGTHS, "--length-unit") or stated.get("long_length"),
         speed=one_of(speed_unit, SPEEDS, "--speed-unit") or stated.get("speed"),
@@ -98,41 +93,49 @@ def import_scenario(
         crs=crs or stated.get("crs") or "",
         short_length=stated.get("short_length"),
     )
-    link_table = read_table(links, [FROM, TO], report=problems.fault, label="links")
-    node_table = (
-        None if nodes is None else read_table(nodes, [NODE_ID, X, Y], report=problems.fault, label="nodes")
-    )
-    trip_table = read_table(trips, ENDS, report=problems.fault, label="trips")
+    time_unit = one_of(time_unit, TIMES, "--time-unit")
+    rule = one_of(centroids, RULES, "--centroids")
+    day = one_of(day, DAYS, "--day")
+    if day and not folder.link_tod:
+        raise InputError("--day chooses among the rows of a GMNS folder's link_tod.csv, and there is none.")
+
+    link_table, node_table, trip_table, units = open_tables(sources, units, time_unit, problems)
+    default_profile = tntp.PROFILE if tntp.is_tntp(sources.trips) else DEFAULT_PROFILE
     with problems.carry_on():
-        demand = read_demand(trip_table, profile, sample, seed, problems)
+        demand = read_demand(trip_table, profile, default_profile, sample, seed, problems)
     with problems.carry_on():
-        roads = read_roads(link_table, node_table, units, problems)
+        roads = read_roads(link_table, node_table, units, problems, groups)
     problems.stop_if_any()
-    network, ends = trip_ends(trip_table, demand.row, roads, node_table, problems)
-    population, plans, scoring = persons_and_plans(
-        trip_table, demand, network, ends, (early_penalty, late_penalty), problems
-    )
-    files = tuple(Path(each) for each in (links, nodes, trips, config) if isinstance(each, str | os.PathLike))
+
+    centroid = marked_centroids(node_table, link_table, roads)
+    if tntp.is_tntp(sources.links):
+        centroid |= tntp.centroids(Path(sources.links), roads.network.node_ids)
+    has_zone_id = node_zones(node_table, roads.network) == roads.network.node_ids
+    no_through = (centroid & (rule != "none")) | (has_zone_id & (rule == "zones"))
+    network, ends = trip_ends(trip_table, demand.row, roads, node_table, centroid, no_through, problems)
+    problems.stop_if_any()
+    try:
+        population, plans, scoring = persons_and_plans(
+            trip_table, demand, network, ends, (early_penalty, late_penalty), problems
+        )
+    except ListedFaultsError as error:
+        if len(network.node_ids) == len(roads.network.node_ids):
+            raise
+        raise InputError(
+            f"{error}\nNo trip may pass through a centroid. --centroids none lets them."
+        ) from None
+    if no_through.any():
+        problems.notes.append(f"{no_through.sum():,} nodes are centroids, which no trip passes through.")
+    doubtful = np.flatnonzero(has_zone_id & ~no_through)
+    if rule != "none" and (count := legs_through(network, plans.legs, doubtful)):
+        what = "trips pass through nodes that have their zone's id"
+        problems.notes.append(f"{count:,} {what}. If those are centroids, give --centroids zones.")
+
     settings = Settings(flow_factor=sample, storage_factor=sample)
-    return Scenario(
-        name, network, population, plans, scoring, settings, notes=tuple(problems.notes), inputs=files
-    )
-
-
-def _find(folder: Path, *stems: str) -> Path | None:
-    """The folder's table with one of these names, in any letter case, plural or compressed."""
-    names = {f"{stem}{s}.csv{zipped}" for stem in stems for s in ("", "s") for zipped in ("", ".gz", ".zst")}
-    found = sorted(file for file in folder.iterdir() if file.name.lower() in names)
-    if len(found) > 1:
-        raise InputError(f"{folder} holds both {found[0].name} and {found[1].name}. Move one away.")
-    return found[0] if found else None
-
-
-def _gmns_settings(path: Path) -> dict[str, str | None]:
-    """The units and the coordinate system that a GMNS config states."""
-    table = read_table(path, [(*_GMNS_SETTINGS, "crs", "dataset_name")])
-    if len(table) > 1:
-        raise InputError(f"{table.place(1)}: a GMNS config has one row of values. Remove the others.")
-    present = [name for name in (*_GMNS_SETTINGS, "crs") if table.find(name) and len(table)]
-    given = {name: table.text(name, missing=True)[0] for name in present}
-    return given | {n: one_of(given.get(n), known, f"{path}, {n}") for n, known in _GMNS_SETTINGS.items()}
+    scenario = Scenario(sources.name, network, population, plans, scoring, settings)
+    if folder.link_tod:
+        last_trip = float(np.fmax(demand.departure, demand.arrival).max())
+        factors = read_link_tod(folder.link_tod, folder.time_sets, roads, groups, day, last_trip, problems)
+        problems.stop_if_any()
+        scenario = around_closures(scenario.with_incidents(factors), np.isnan(demand.departure))
+    return replace(scenario, notes=tuple(problems.notes), inputs=sources.files)

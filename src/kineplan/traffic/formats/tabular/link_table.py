@@ -1,13 +1,11 @@
 """A network from a table of links and one of nodes, with GMNS's column names or plainer ones.
 
-1. Read the ids, and find each link's two nodes.
+1. Read the ids, find each row's two nodes, and make a link for each way that it may be driven.
 2. Read the lengths and speeds. Their units come from an option, a GMNS config or the header.
 3. Read the capacities, as vehicles an hour on the whole link.
 4. Bring the coordinates to metres and check them against the lengths, or lay out a network that has none.
-5. Give each two-way link a reverse link.
 """
 
-import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,12 +13,15 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.tables import Table, loose
-from kineplan.traffic.base.arrays import Floats, Objects
+from kineplan.traffic.base.arrays import Flags, Floats, Objects, Offsets
 from kineplan.traffic.formats.network_checks import checked, look_up, number_ids, spaceless
 from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.formats.tabular.directions import Directions, one_way_names, read_directions
 from kineplan.traffic.formats.tabular.geometry import Projection, lay_out, project
 from kineplan.traffic.formats.tabular.units import LENGTHS, SPEEDS, Units
-from kineplan.traffic.model.network import Network
+from kineplan.traffic.formats.tabular.uses import UseGroups, read_modes
+from kineplan.traffic.model.attributes import STRING, Attributes
+from kineplan.traffic.model.network import Network, NetworkAttributes
 from kineplan.traffic.model.sampling import unique_ids
 
 NODE_ID = ("node_id", "id", "node")
@@ -38,16 +39,16 @@ LANE_CAPACITY = 1800.0
 
 _LINK_ID = ("link_id", "id", "link")
 """The column of link ids."""
+_LENGTH = ("length", "distance")
+"""The column of lengths."""
+_SPEED = ("free_speed", "speed", "speed_limit")
+"""The column of speeds on the empty road."""
 _LANES = ("lanes", "permlanes", "num_lanes", "number_of_lanes")
 """The column of lanes."""
 _CAPACITY = ("capacity", "capacity (veh/h)", "capacity_veh_h", "capacity_vph", "cap")
 """The column of vehicles an hour."""
-_USES = ("allowed_uses", "modes")
-"""The column of the modes that a link allows."""
-_DIRECTED = ("directed", "oneway")
-"""The column that says whether a link is one-way."""
-_CAR_USES = {"", "all", "auto", "car", "sov", "drive"}
-"""The words in the column of uses that let cars in."""
+_NAME = ("name", "street_name", "road_name", "street", "link_name")
+"""The column of street names."""
 
 
 class Roads(NamedTuple):
@@ -56,16 +57,23 @@ class Roads(NamedTuple):
     network: Network
     projection: Projection | None
     """From the coordinates of the node table to the network's; None if they are not on a map."""
+    row: Offsets
+    """Each link's row in the table. A row's first link has the same number."""
+    capacity_per_lane: bool
+    """Whether the table's capacities were those of one lane."""
 
 
-def read_roads(links: Table, nodes: Table | None, units: Units, problems: Problems) -> Roads:
-    """The network that the tables describe. A link that is not `directed` gains a reverse, "<id>_r".
+def read_roads(
+    links: Table, nodes: Table | None, units: Units, problems: Problems, groups: UseGroups
+) -> Roads:
+    """The network that the tables describe. A two-way link gains a reverse, "<id>_r".
 
     Args:
         links: The table of links.
         nodes: The table of nodes, if there is one.
         units: What the user stated.
         problems: Gathers faults and notes.
+        groups: The groups of uses that the links may name.
     """
     if len(links) == 0:
         raise InputError(f"{links.source}: the table has no rows. Check the file.")
@@ -95,36 +103,41 @@ def read_roads(links: Table, nodes: Table | None, units: Units, problems: Proble
             problems.fault(f"{nodes.place(int(unused[-1]))}: this is a row of totals, not a node. Remove it.")
         problems.notes.append(f"{len(unused):,} nodes are on no link. The first is {node_ids[unused[0]]!r}.")
 
-    modes = _modes(links)
+    ways = read_directions(links, starts, stops, problems)
+    row = ways.row
+    modes = read_modes(links, groups)[row]
     car = np.array(["car" in each.split(",") for each in modes])
-    length, metres = _amounts(links, ("length", "distance"), LENGTHS, units.length, car, problems)
-    speed, speed_unit = _amounts(
-        links, ("free_speed", "speed", "speed_limit"), SPEEDS, units.speed, car, problems
-    )
     on_map = nodes is not None and units.coordinates != "none"
+    length, metres = _amounts(links, ways, _LENGTH, LENGTHS, units.length, car & (not on_map), problems)
+    speed, speed_unit = _amounts(links, ways, _SPEED, SPEEDS, units.speed, car, problems)
     if speed is None or speed_unit is None:
         fix = "Add a column free_speed" if speed is None else "Give --speed-unit km/h, mph or m/s"
         problems.fault(f"{links.source}: speeds and their unit must be stated. {fix}.")
     if not on_map and (length is None or metres is None):
         fix = "Add a column length" if length is None else "Give --length-unit m, km, ft or mi"
         problems.fault(f"{links.source}: with no map, lengths and their unit must be stated. {fix}.")
-    capacity, lanes = _capacities(links, units, car, problems)
+    capacity, lanes, per_lane = _capacities(links, ways, units, car, problems)
     problems.stop_if_any()
     assert speed is not None and speed_unit is not None
 
-    given = np.zeros(len(ids)) if length is None else length * (metres or 1.0)
+    given = np.full(len(row), np.nan) if length is None else length * (metres or 1.0)
+    unmeasured = np.isnan(given)
+    if unmeasured.all():
+        length = None
+    link_ids = np.concatenate([ids, ids[row[len(ids) :]] + "_r"])
     network = Network(
         node_ids=node_ids,
         node_x=x,
         node_y=y,
-        link_ids=ids,
-        from_node=start,
-        to_node=stop,
-        length=given,
-        freespeed=speed * speed_unit,
+        link_ids=link_ids,
+        from_node=np.where(ways.backward, stop[row], start[row]),
+        to_node=np.where(ways.backward, start[row], stop[row]),
+        length=np.where(unmeasured, 0.0 if on_map else 1.0, given),
+        freespeed=np.where(car | (speed > 0), speed, 1.0) * speed_unit,
         capacity=capacity,
         lanes=lanes,
         modes=modes,
+        attributes=NetworkAttributes(links=_street_names(links, link_ids, row)),
     )
     projection = None
     if on_map:
@@ -133,39 +146,27 @@ def read_roads(links: Table, nodes: Table | None, units: Units, problems: Proble
         )
         x, y = projection.apply(x, y)
         network = replace(network, node_x=x, node_y=y, crs=projection.crs)
-        if length is None:
-            problems.notes.append(f"{links.source} has no column length: links are taken as straight.")
-            network = replace(network, length=network.beelines)
+        if unmeasured.any():
+            problems.notes.append(f"{unmeasured.sum():,} links have no length, and are taken as straight.")
+            network = replace(network, length=np.where(unmeasured, network.beelines, network.length))
     elif nodes is None:
         network = lay_out(network)
 
-    two_way = np.empty(0, int)
-    if links.find(_DIRECTED):
-        two_way = np.flatnonzero(~links.flags(_DIRECTED, default=True))
-    network, row = _with_reverse_links(network, two_way)
     number_ids(network.link_ids, lambda i: link(row[i]), problems)
     if links.find("toll") and (links.numbers("toll", missing=True) > 0).any():
         problems.notes.append(
             f"{links.source}: the column toll is not read. Give tolls as a road-pricing file."
         )
-    return Roads(checked(network, links.source, lambda i: link(row[i]), problems), projection)
+    return Roads(checked(network, links.source, lambda i: link(row[i]), problems), projection, row, per_lane)
 
 
-def _with_reverse_links(network: Network, two_way: np.ndarray) -> tuple[Network, np.ndarray]:
-    """The network with a reverse of each link in `two_way`, and the row of the table for every link."""
-    row = np.concatenate([np.arange(len(network.link_ids)), two_way])
-    both_ways = replace(
-        network,
-        link_ids=np.concatenate([network.link_ids, network.link_ids[two_way] + "_r"]),
-        from_node=np.concatenate([network.from_node, network.to_node[two_way]]),
-        to_node=np.concatenate([network.to_node, network.from_node[two_way]]),
-        length=network.length[row],
-        freespeed=network.freespeed[row],
-        capacity=network.capacity[row],
-        lanes=network.lanes[row],
-        modes=network.modes[row],
-    )
-    return both_ways, row
+def _street_names(links: Table, link_ids: Objects, row: Offsets) -> dict[str, Attributes]:
+    """The attribute "name" of each link that has one."""
+    if not links.find(_NAME):
+        return {}
+    names = links.text(_NAME, missing=True)[row]
+    attributes = {name: Attributes([("name", STRING, " ".join(name.split()))]) for name in set(names)}
+    return {link: attributes[name] for link, name in zip(link_ids, names, strict=True) if name}
 
 
 def _link_ids(links: Table, starts: Objects, stops: Objects, problems: Problems) -> Objects:
@@ -181,52 +182,71 @@ def _link_ids(links: Table, starts: Objects, stops: Objects, problems: Problems)
     return ids
 
 
-def _modes(links: Table) -> Objects:
-    """The modes that each link allows, joined by commas."""
-    uses = links.text(_USES, missing=True) if links.find(_USES) else [""] * len(links)
-    modes = {}
-    for text in set(uses):
-        words = [loose(word) for word in re.split(r"[,;|\s]+", text) if word] or [""]
-        modes[text] = ",".join(dict.fromkeys("car" if word in _CAR_USES else word for word in words))
-    return np.array([modes[text] for text in uses], dtype=object)
+def _columns(links: Table, names: tuple[str, ...], problems: Problems) -> tuple[str, str] | None:
+    """The column with one of `names` for the way forward, and that for the way back, which may be the same.
 
-
-def _column(links: Table, names: tuple[str, ...], problems: Problems) -> str | None:
-    """The column with one of `names`. A header that only begins like the first must not be passed over."""
-    column = links.find(names)
+    A header that only begins like the first name must not be passed over.
+    """
+    forward = links.find((*one_way_names(names, "ab"), *names))
+    backward = links.find((*one_way_names(names, "ba"), *names))
+    if forward and backward:
+        return forward, backward
     near = [header for header in links.names if loose(header).startswith(loose(names[0]))]
-    if column is None and near:
+    if lone := forward or backward:
+        problems.fault(f"{links.source}: the column {lone!r} is for one way. Add the other's, or rename it.")
+    elif near:
         problems.fault(f"{links.source}: the column {near[0]!r} is not understood. Name it {names[0]}.")
-    return column
+    return None
+
+
+def _by_link(links: Table, ways: Directions, columns: tuple[str, str], needed: Flags) -> Floats:
+    """Each link's number from the column of its way. It is NaN if its cell is empty and not `needed`."""
+    values = np.empty(len(ways.row))
+    for column in dict.fromkeys(columns):
+        reads = np.where(ways.backward, column == columns[1], column == columns[0])
+        optional = ~np.isin(np.arange(len(links)), ways.row[reads & needed])
+        values[reads] = links.numbers(column, missing=optional, minimum=0)[ways.row[reads]]
+    return values
 
 
 def _amounts(
     links: Table,
+    ways: Directions,
     names: tuple[str, ...],
     known: dict[str, float],
     unit: str | None,
-    car: np.ndarray,
+    needed: Flags,
     problems: Problems,
 ) -> tuple[Floats | None, float | None]:
-    """A column of amounts, and their unit in metres and seconds: `unit`, or else the one in the header."""
+    """Amounts by link, and their unit in metres and seconds: `unit`, or else the one in the header."""
     styles = ("{} {}", "{} ({})", "{} [{}]")
     headers = {style.format(name, word): word for name in names for word in known for style in styles}
-    column = _column(links, (*names, *headers), problems)
-    if column is None:
+    columns = _columns(links, (*names, *headers), problems)
+    if columns is None:
         return None, None
-    in_header = next((word for header, word in headers.items() if loose(header) == loose(column)), None)
-    if unit and in_header and known[unit] != known[in_header]:
-        problems.fault(f"{links.source}: the column {column!r} is said to be in {unit}. Give the unit once.")
-    values = links.numbers(column, missing=~car, minimum=0)
-    return np.where(car | (values > 0), values, 1.0), known.get(unit or in_header or "")
+    words = {
+        loose(name): word
+        for header, word in headers.items()
+        for name in (header, *one_way_names((header,), "ab"), *one_way_names((header,), "ba"))
+    }
+    for column in columns:
+        in_header = words.get(loose(column))
+        if unit and in_header and known[unit] != known[in_header]:
+            problems.fault(
+                f"{links.source}: the column {column!r} is said to be in {unit}. Give the unit once."
+            )
+        unit = unit or in_header
+    return _by_link(links, ways, columns, needed), known.get(unit or "")
 
 
-def _capacities(links: Table, units: Units, car: np.ndarray, problems: Problems) -> tuple[Floats, Floats]:
-    """Each link's vehicles per hour, and its lanes."""
-    columns = [_column(links, names, problems) for names in (_CAPACITY, _LANES)]
+def _capacities(
+    links: Table, ways: Directions, units: Units, car: Flags, problems: Problems
+) -> tuple[Floats, Floats, bool]:
+    """Each link's vehicles per hour, its lanes, and whether the table's capacities are those of a lane."""
+    columns = [_columns(links, names, problems) for names in (_CAPACITY, _LANES)]
     capacity, lanes = (
-        links.numbers(column, missing=True, minimum=0) if column else np.full(len(links), np.nan)
-        for column in columns
+        _by_link(links, ways, pair, np.zeros_like(car)) if pair else np.full(len(car), np.nan)
+        for pair in columns
     )
     per_lane = units.capacity_per == "lane" or (
         units.capacity_per is None and links.find(FROM[0]) is not None
@@ -240,4 +260,5 @@ def _capacities(links: Table, units: Units, car: np.ndarray, problems: Problems)
         meaning = "of one lane, as in GMNS" if per_lane else "of the whole link"
         problems.notes.append(f"A capacity is taken as that {meaning}. --capacity-per changes this.")
     lanes = np.where(np.isnan(lanes), 1 if per_lane else np.fmax(1, np.rint(capacity / LANE_CAPACITY)), lanes)
-    return np.where(np.isnan(capacity), LANE_CAPACITY * lanes, capacity * (lanes if per_lane else 1)), lanes
+    capacity = np.where(np.isnan(capacity), LANE_CAPACITY * lanes, capacity * (lanes if per_lane else 1))
+    return capacity, lanes, per_lane

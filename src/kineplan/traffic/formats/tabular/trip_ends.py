@@ -11,9 +11,10 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.tables import Table
-from kineplan.traffic.base.arrays import Indices
+from kineplan.traffic.base.arrays import Flags, Indices
 from kineplan.traffic.formats.network_checks import snap, spaceless
 from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.formats.tabular.centroids import node_zones, split_centroids
 from kineplan.traffic.formats.tabular.link_table import Roads
 from kineplan.traffic.model.network import Network, connected_core
 from kineplan.traffic.model.sampling import unique_ids
@@ -40,7 +41,13 @@ _LOOP = {"length": 1.0, "freespeed": 10.0, "capacity": 1e8, "lanes": 1.0, "modes
 
 
 def trip_ends(
-    trips: Table, row: np.ndarray, roads: Roads, nodes: Table | None, problems: Problems
+    trips: Table,
+    row: np.ndarray,
+    roads: Roads,
+    nodes: Table | None,
+    centroid: Flags,
+    no_through: Flags,
+    problems: Problems,
 ) -> tuple[Network, Indices]:
     """The network with its loops, and each person's link of origin and of destination.
 
@@ -50,10 +57,12 @@ def trip_ends(
         trips: The table of trips.
         row: For each person, her row of that table.
         roads: The imported network.
-        nodes: The table of nodes, which may name zones and centroids.
+        nodes: The table of nodes, which may name zones.
+        centroid: The nodes that take all the trips of their zones.
+        no_through: The nodes that no trip may pass through.
         problems: Gathers faults and notes.
     """
-    network = roads.network
+    network, arrival_node = split_centroids(roads.network, no_through)
     ends = np.empty((2, len(row)), dtype=np.int32)
     at_node = np.zeros(ends.shape, dtype=np.bool_)
     for side, columns in enumerate(COLUMNS):
@@ -61,10 +70,10 @@ def trip_ends(
             ids = spaceless(trips.ids(columns["link"]))
             ends[side] = _look_up(trips, columns["link"], ids, network.link_index, "link")[row]
         elif trips.find(columns["zone"]):
-            ends[side] = _in_zones(trips, columns["zone"], row, side, network, nodes)
+            ends[side] = _in_zones(trips, columns["zone"], row, side, roads.network, nodes, centroid)
             at_node[side] = True
         elif trips.find(columns["node"]):
-            index = {node: number for number, node in enumerate(network.node_ids)}
+            index = {node: number for number, node in enumerate(roads.network.node_ids)}
             ends[side] = _look_up(trips, columns["node"], trips.ids(columns["node"]), index, "node")[row]
             at_node[side] = True
         elif roads.projection is None:
@@ -78,6 +87,8 @@ def trip_ends(
             x, y = roads.projection.apply(x, y)
             ends[side] = snap(connected_core(network), x, y, trips.source, problems)[row]
     at_node &= ends >= 0
+    arrives = at_node[1] & ~(at_node[0] & (ends[0] == ends[1]))
+    ends[1, arrives] = arrival_node[ends[1, arrives]]
     loops, which = np.unique(ends[at_node], return_inverse=True)
     ends[at_node] = len(network.link_ids) + which
     names = unique_ids([*network.link_ids, *spaceless("at_" + network.node_ids[loops])])
@@ -100,16 +111,21 @@ def _look_up(
 
 
 def _in_zones(
-    trips: Table, column: tuple[str, ...], row: np.ndarray, seed: int, network: Network, nodes: Table | None
+    trips: Table,
+    column: tuple[str, ...],
+    row: np.ndarray,
+    seed: int,
+    network: Network,
+    nodes: Table | None,
+    centroid: Flags,
 ) -> Indices:
     """A zone's trips use its centroids, or else the node that has its id, or else all of its nodes."""
-    zones = _node_column(nodes, ("zone_id", "zone", "taz"), network)
-    kinds = _node_column(nodes, ("node_type",), network)
+    zones = node_zones(nodes, network)
     on_road = np.isin(np.arange(len(zones)), network.from_node[network.car])
     best: dict[str, tuple[int, list[int]]] = {}
-    for node, (name, zone, kind) in enumerate(zip(network.node_ids, zones, kinds, strict=True)):
+    for node, (name, zone) in enumerate(zip(network.node_ids, zones, strict=True)):
         # Of the nodes that claim a zone, those of the highest rank get it.
-        if kind.lower() == "centroid":
+        if centroid[node]:
             rank = 4
         elif name == zone:
             rank = 3
@@ -128,10 +144,3 @@ def _in_zones(
     members = np.concatenate([members for _, members in best.values()])
     pick = np.cumsum(sizes)[zone] - 1 - np.random.default_rng(seed).integers(sizes[zone])
     return np.where(zone < 0, -1, members[pick]).astype(np.int32)
-
-
-def _node_column(nodes: Table | None, column: tuple[str, ...], network: Network) -> np.ndarray:
-    """An optional column of the table of nodes; empty texts if there is none."""
-    if nodes and nodes.find(column):
-        return nodes.ids(column, missing=True)
-    return np.full(len(network.node_ids), "", dtype=object)

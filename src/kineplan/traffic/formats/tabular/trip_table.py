@@ -50,12 +50,15 @@ class Demand(NamedTuple):
     arrival: Floats
 
 
-def read_demand(trips: Table, profile: str | None, sample: float, seed: int, problems: Problems) -> Demand:
+def read_demand(
+    trips: Table, profile: str | None, default_profile: str, sample: float, seed: int, problems: Problems
+) -> Demand:
     """Turn rows into persons. Fractions are rounded so that the total, and every running total, is kept.
 
     Args:
         trips: The table of trips.
-        profile: When the trips that have no time leave. By default `DEFAULT_PROFILE`.
+        profile: When the trips that have no time leave, if the user said so.
+        default_profile: When they leave otherwise.
         sample: The share of the trips to keep.
         seed: For the rounding, and the order of departures within the profile.
         problems: Gathers faults and notes.
@@ -80,23 +83,23 @@ def read_demand(trips: Table, profile: str | None, sample: float, seed: int, pro
     row = np.searchsorted(np.cumsum(counts), marks, side="right")
     share = f" ({sample:.2%} of them, with flow and storage capacities to match)" if sample != 1 else ""
     problems.notes.append(f"Trips in: {total:,.10g}. Trips out: {persons:,}{share}.")
-    departure = _times(trips, _DEPARTURE)[row]
-    arrival = _times(trips, _ARRIVAL)[row]
+    departure = _times(trips, _DEPARTURE, _ARRIVAL)[row]
+    arrival = _times(trips, _ARRIVAL, _DEPARTURE)[row]
     untimed = np.isnan(departure) & np.isnan(arrival)
     if untimed.any():
-        departure[untimed] = _draw_departures(profile or DEFAULT_PROFILE, int(untimed.sum()), random)
+        departure[untimed] = _draw_departures(profile or default_profile, int(untimed.sum()), random)
         if profile is None:
-            what = f"trips have no time, and leave evenly over {DEFAULT_PROFILE}. --profile changes this."
+            what = f"trips have no time, and leave evenly over {default_profile}. --profile changes this."
             problems.notes.append(f"{untimed.sum():,} {what}")
     ids = unique_ids(trips.text(_ID)[row]) if trips.find(_ID) else [str(n) for n in range(1, persons + 1)]
     return Demand(row, np.array(ids, dtype=object), departure, arrival)
 
 
-def _times(trips: Table, column: tuple[str, ...]) -> Floats:
+def _times(trips: Table, column: tuple[str, ...], beside: tuple[str, ...]) -> Floats:
     """A column of times in whole seconds; NaN where there is none."""
     if not trips.find(column):
         return np.full(len(trips), np.nan)
-    times = trips.times(column, missing=True)
+    times = trips.times(column, missing=True, beside=beside, minutes=True)
     trips.reject(times > MAX_SECONDS, column, f"is past the limit of {MAX_SECONDS // 3600} hours.")
     return np.rint(times.clip(0, MAX_SECONDS))
 

@@ -22,6 +22,12 @@ SPEEDS = {
     **dict.fromkeys(["m/s", "mps"], 1.0),
 }
 """The metres a second in each unit of speed, by its spellings."""
+TIMES = {
+    **dict.fromkeys(["min", "minute", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hr", "hour", "hours"], 3600.0),
+    **dict.fromkeys(["s", "sec", "second", "seconds"], 1.0),
+}
+"""The seconds in each unit of time, by its spellings."""
 COORDINATES = ("m", "ft", "degrees", "none")
 """What coordinates may be in. "none" means that they are only a sketch."""
 
