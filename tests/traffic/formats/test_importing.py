@@ -205,7 +205,7 @@ def street_names(network):
 
 
 def test_street_names_reach_the_export(tmp_path):
-    write_scenario(import_scenario(LINKS.assign(name=['Rue "A" & <Bé>', None]), trips(), NODES), tmp_path)
+    write_scenario(import_scenario(LINKS.assign(name=['Rue\x1b "A" & <Bé>', None]), trips(), NODES), tmp_path)
     assert street_names(read_scenario(tmp_path).network) == dict.fromkeys(["a_b", "a_b_r"], 'Rue "A" & <Bé>')
     assert street_names(osm_street(name=["Ring", "Allee"])) == {"0_1": "Allee; Ring"}
 
@@ -294,6 +294,7 @@ def test_an_incident_s_start_and_end_are_in_one_unit():
         (LINKS, trips(volume=[0.1]), {}, "makes 0.1 trips"),
         (LINKS, trips(volume=[1e12]), {}, "from 1 to 50,000,000"),
         (AEQUILIBRAE.assign(direction=2), trips(), {"speed_unit": "kph"}, "direction '2' is unknown"),
+        (AEQUILIBRAE.assign(direction="1-"), trips(), {"speed_unit": "kph"}, "direction '1-' is unknown"),
         (AEQUILIBRAE.assign(direction=0), trips(), {"speed_unit": "kph"}, "row 1: speed_ab '' is not a"),
         (AEQUILIBRAE.drop(columns="capacity_ba"), trips(), {"speed_unit": "kph"}, "'capacity_ab' is for one"),
         (

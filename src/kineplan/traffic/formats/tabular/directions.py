@@ -76,7 +76,7 @@ def one_way_names(names: tuple[str, ...], way: str) -> tuple[str, ...]:
 
 def _numbered(links: Table, starts: Objects, stops: Objects, problems: Problems) -> np.ndarray:
     cells = links.ids(_DIRECTION, missing=True)
-    words = {cell: cell if cell in _WORDS else loose(cell) for cell in set(cells)}
+    words = {cell: loose(cell) if cell[:1].isalpha() else cell for cell in set(cells)}
     known = np.array([words[cell] in _WORDS or words[cell] in _COMPASS for cell in cells])
     meaning = "1 is from the first node to the second, -1 the other way, and 0 both ways"
     rename = "If the column means something else, rename it."

@@ -6,6 +6,7 @@
 4. Bring the coordinates to metres and check them against the lengths, or lay out a network that has none.
 """
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -165,7 +166,9 @@ def _street_names(links: Table, link_ids: Objects, row: Offsets) -> dict[str, At
     if not links.find(_NAME):
         return {}
     names = links.text(_NAME, missing=True)[row]
-    attributes = {name: Attributes([("name", STRING, " ".join(name.split()))]) for name in set(names)}
+    # XML cannot hold control characters.
+    texts = {name: re.sub(r"[\x00-\x20]+", " ", name).strip() for name in set(names)}
+    attributes = {name: Attributes([("name", STRING, text)]) for name, text in texts.items()}
     return {link: attributes[name] for link, name in zip(link_ids, names, strict=True) if name}
 
 
