@@ -20,7 +20,7 @@ def test_plan_writes_what_it_prints_and_simulate_agrees(cli, tmp_path):
     found = summary(tmp_path / "a")
     assert {file.name.split(".")[0] for file in (tmp_path / "a").glob("[!.]*")} == {
         *(f"output_{name}" for name in ("plans", "trips", "persons", "events", "links")),
-        *("summary", "report"),
+        *("output_legs", "output_activities", "output_network", "kineplan", "summary", "report"),
     }
     assert {"mean_trip_min", "trips", "unfinished_trips", "on_time_ratio", "seed", "version"} < found.keys()
     assert re.search(rf"before.*\nafter +{found['mean_score']:.2f}.*\noff_schedule.*\nempty_road", run.out)

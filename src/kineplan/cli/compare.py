@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads
-from kineplan.cli.scenarios import Name, PlansFile
+from kineplan.cli.scenarios import Download, Name, PlansFile
 from kineplan.cli.traffic_runs import deliver, prepare
 
 Methods = Annotated[
@@ -23,6 +23,7 @@ Seeds = Annotated[int, typer.Option(min=1, help="Runs of each method, with the s
 def compare(
     scenario: Name = "synthtown",
     plans: PlansFile = None,
+    download: Download = False,
     methods: Methods = None,
     epochs: Epochs = None,
     seeds: Seeds = 3,
@@ -37,7 +38,7 @@ def compare(
     from kineplan.traffic.baselines.comparison_result import FILES
 
     names = ",".join(methods).lower().replace(",", " ").split() if methods else None
-    city = prepare(scenario, out, FILES, plans=plans, threads=threads)
+    city = prepare(scenario, out, FILES, plans=plans, download=download, threads=threads)
     with cluster_or_local(scheduler) as executor:
         result = traffic.compare(
             city, methods=names, epochs=epochs, seeds=seeds, seed=seed, threads=threads, executor=executor

@@ -15,15 +15,20 @@ FOLDER = Path("kineplan-scenario")
 Folder = Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="Folder for the scenario.")]
 Name = Annotated[str, typer.Argument(help="A MATSim config, a folder that holds one, or a built-in name.")]
 PlansFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Use these plans, not the scenario's.")]
+Download = Annotated[bool, typer.Option("--download", help="Fetch the inputs that the config names by URL.")]
 
 
 def export(
-    scenario: Name = "synthtown", plans: PlansFile = None, out: Folder = FOLDER, seed: Seed = 0
+    scenario: Name = "synthtown",
+    plans: PlansFile = None,
+    download: Download = False,
+    out: Folder = FOLDER,
+    seed: Seed = 0,
 ) -> None:
     """Write a scenario as files that MATSim runs."""
     from kineplan import traffic
 
-    write_out(traffic.load(scenario, plans=plans), out)
+    write_out(traffic.load(scenario, plans=plans, download=download), out)
 
 
 def import_tables(
@@ -81,11 +86,13 @@ def import_tables(
     write_out(scenario, out)
 
 
-def check(scenario: Name = "synthtown", plans: PlansFile = None, seed: Seed = 0) -> None:
+def check(
+    scenario: Name = "synthtown", plans: PlansFile = None, download: Download = False, seed: Seed = 0
+) -> None:
     """List all that is wrong with a scenario, and what is not modelled."""
     from kineplan import traffic
 
-    describe(traffic.load(scenario, plans=plans))
+    describe(traffic.load(scenario, plans=plans, download=download))
     print("No faults found.")
 
 
@@ -100,12 +107,17 @@ def write_out(scenario: "Scenario", out: Path) -> None:
 def describe(scenario: "Scenario") -> None:
     population = scenario.population
     settings = scenario.settings
-    driven = scenario.plans.legs.driven
+    legs = scenario.plans.legs
+    ridden = legs.ridden & settings.drives_transit
     links = len(scenario.network.link_ids)
     print(
         f"{scenario.name}: {links:,} links, {len(population):,} persons, {len(population.trips[0]):,} trips"
     )
-    print(f"Legs: {driven.sum():,} by car, {(~driven).sum():,} teleported")
+    counts = {f"by {mode}": legs.by_modes([mode]).sum() for mode in settings.main_modes}
+    if ridden.any():
+        counts["in transit vehicles"] = ridden.sum()
+    counts["teleported"] = (~legs.driven & ~ridden).sum()
+    print("Legs:", ", ".join(f"{count:,} {how}" for how, count in counts.items()))
     print(f"Capacity factors: flow {settings.flow_factor:g}, storage {settings.storage_factor:g}")
     for note in scenario.notes:
         print(f"note: {note}")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from kineplan.cli.options import OUT, Out, Seed, Threads
-from kineplan.cli.scenarios import Name, PlansFile
+from kineplan.cli.scenarios import Download, Name, PlansFile
 from kineplan.cli.traffic_runs import Extra, deliver, prepare
 from kineplan.errors import InputError
 
@@ -34,6 +34,7 @@ def track(
     ],
     scenario: Name = "synthtown",
     plans: PlansFile = None,
+    download: Download = False,
     probe_share: Annotated[
         float | None,
         typer.Option(
@@ -64,7 +65,14 @@ def track(
     from kineplan.traffic.tracking.track_result import FILES
 
     stop = None if until is None else _seconds(until)
-    city = prepare(scenario, out, [*FILES, RATES_FILE] if rates else FILES, plans=plans, inputs=[probes])
+    city = prepare(
+        scenario,
+        out,
+        [*FILES, RATES_FILE] if rates else FILES,
+        plans=plans,
+        download=download,
+        inputs=[probes],
+    )
     counts = read_probes(probes, city.network, share=probe_share, absent=absent.value, seed=seed)
     extras: list[Extra] = []
     if rates:
@@ -90,6 +98,7 @@ def _seconds(until: str) -> float:
 
 def steer(
     scenario: Name = "synthtown",
+    download: Download = False,
     incidents: Annotated[
         Path | None,
         typer.Option(
@@ -118,13 +127,15 @@ def steer(
 
     from kineplan import traffic
     from kineplan.traffic.formats import read_incidents
-    from kineplan.traffic.formats.matsim.tables import PERSONS, TRIPS
+    from kineplan.traffic.formats.matsim.tables import DAY_FILES
     from kineplan.traffic.model.probes import check_share
     from kineplan.traffic.steering.steer_result import FILES
 
     check_share(probe_share)
     inputs = [incidents] if incidents else []
-    city = prepare(scenario, out, [*FILES, TRIPS, PERSONS], plans=plans, inputs=inputs, threads=threads)
+    city = prepare(
+        scenario, out, [*FILES, *DAY_FILES], plans=plans, download=download, inputs=inputs, threads=threads
+    )
     windows = read_incidents(incidents, city.network) if incidents else None
     if epochs is None:
         epochs = 0 if plans else 20

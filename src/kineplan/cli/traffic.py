@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kineplan.cli.options import OUT, Out, Seed, Threads
-from kineplan.cli.scenarios import Name, PlansFile
+from kineplan.cli.scenarios import Download, Name, PlansFile
 from kineplan.cli.traffic_runs import Extra, deliver, prepare
 from kineplan.errors import InputError
 
@@ -47,6 +47,7 @@ GeoJson = Annotated[
 def plan(
     scenario: Name = "synthtown",
     plans: PlansFile = None,
+    download: Download = False,
     tolls: TollsFile = None,
     epochs: Epochs = 20,
     objective: Goal = Objective.system,
@@ -73,7 +74,13 @@ def plan(
             f"{checkpoint} is from a run that was cut short. Go on with it (--resume). {START_AFRESH}"
         )
     city = prepare(
-        scenario, out, [PLANS_FILE, *_day_files(events, geojson)], plans=plans, tolls=tolls, threads=threads
+        scenario,
+        out,
+        [PLANS_FILE, *_day_files(events, geojson)],
+        plans=plans,
+        download=download,
+        tolls=tolls,
+        threads=threads,
     )
     try:
         result = traffic.plan(
@@ -100,6 +107,7 @@ def plan(
 def simulate(
     scenario: Name = "synthtown",
     plans: PlansFile = None,
+    download: Download = False,
     tolls: TollsFile = None,
     jitter: Annotated[
         float, typer.Option(min=0, metavar="MINUTES", help="Gaussian noise on every activity's end (s.d.).")
@@ -112,7 +120,7 @@ def simulate(
     """Run one day as given."""
     from kineplan import traffic
 
-    city = prepare(scenario, out, _day_files(events, geojson), plans=plans, tolls=tolls)
+    city = prepare(scenario, out, _day_files(events, geojson), plans=plans, download=download, tolls=tolls)
     day = traffic.simulate(city, jitter=jitter, seed=seed)
     deliver(day, out, *_on_request(day, events, geojson))
 
@@ -122,6 +130,7 @@ def tolls(
     interval: Annotated[float, typer.Option(min=5, metavar="MINUTES", help="How long each price holds.")] = 5,
     epochs: Epochs = 20,
     max_shift: MaxShift = None,
+    download: Download = False,
     out: Out = OUT,
     seed: Seed = 0,
     threads: Threads = None,
@@ -130,7 +139,7 @@ def tolls(
     from kineplan import traffic
     from kineplan.traffic.whatif.tolls import TOLLS_FILE
 
-    city = prepare(scenario, out, [TOLLS_FILE], threads=threads)
+    city = prepare(scenario, out, [TOLLS_FILE], download=download, threads=threads)
     result = traffic.design_tolls(
         city, interval=interval, epochs=epochs, max_shift=max_shift, seed=seed, threads=threads
     )
@@ -144,10 +153,10 @@ def tolls(
 
 
 def _day_files(events: bool, geojson: bool) -> list[str]:
-    from kineplan.traffic.formats.matsim.tables import PERSONS, TRIPS
+    from kineplan.traffic.formats.matsim.tables import DAY_FILES
 
-    asked_for = {TRIPS: True, PERSONS: True, EVENTS: events, GEOJSON: geojson}
-    return [name for name, asked in asked_for.items() if asked]
+    asked_for = {EVENTS: events, GEOJSON: geojson}
+    return [*DAY_FILES, *(name for name, asked in asked_for.items() if asked)]
 
 
 def _on_request(day: "Day", events: bool, geojson: bool) -> list[Extra]:

@@ -23,14 +23,19 @@ def prepare(
     plans: Path | None = None,
     tolls: Path | None = None,
     inputs: Iterable[Path] = (),
+    download: bool = False,
     threads: int | None = None,
 ) -> "Scenario":
     """Load and describe a scenario, and learn before the run whether `outputs` can be written."""
     from kineplan import traffic
+    from kineplan.traffic.formats.matsim.tables import run_names
 
     with progress_bar("Reading", None):
-        scenario = traffic.load(name, plans=plans, tolls=tolls, threads=threads).with_inputs(*inputs)
-    claim(out, outputs, scenario.inputs)
+        scenario = traffic.load(
+            name, plans=plans, tolls=tolls, download=download, threads=threads
+        ).with_inputs(*inputs)
+    names = list(outputs)
+    claim(out, [*names, *run_names(scenario, names).values()], scenario.inputs)
     describe(scenario)
     return scenario
 

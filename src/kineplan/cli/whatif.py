@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads, option
-from kineplan.cli.scenarios import Folder, Name, PlansFile, describe, write_out
+from kineplan.cli.scenarios import Download, Folder, Name, PlansFile, describe, write_out
 from kineplan.cli.traffic import Objective
 from kineplan.cli.traffic_runs import Extra, claim, deliver
 from kineplan.errors import InputError
@@ -32,6 +32,7 @@ def edit(
     incidents: Annotated[Path | None, option("FILE", "Add capacities for a part of the day.")] = None,
     tolls: Annotated[Path | None, option("FILE", "Add the tolls of a road-pricing file.")] = None,
     plans: PlansFile = None,
+    download: Download = False,
     out: Folder = EDITED,
     seed: Seed = 0,
 ) -> None:
@@ -43,7 +44,7 @@ def edit(
     if change and changes:
         raise InputError("Give --change or --changes, not both.")
     city = traffic.edit(
-        traffic.load(scenario, plans=plans),
+        traffic.load(scenario, plans=plans, download=download),
         close=close or (),
         change=changes or _parse_changes(change or []),
         both_ways=both_ways,
@@ -68,6 +69,7 @@ def diff(
     plans: Annotated[list[Path] | None, option("FILE", "Use these plans." + _EACH)] = None,
     jitter: Annotated[float, option("MINUTES", "As for simulate.", min=0)] = 0,
     geojson: Annotated[bool, typer.Option("--geojson", help="Also write diff_links.geojson.")] = False,
+    download: Download = False,
     out: Out = OUT,
     seed: Seed = 0,
     threads: Threads = None,
@@ -83,7 +85,7 @@ def diff(
     inputs: list[Path] = []
     rows = _cases(scenario=scenarios, plans=plans, objective=objective, compliance=compliance, demand=demand)
     for name, row in rows.items():
-        city = load(row.pop("scenario"), plans=row.pop("plans", None), threads=threads)
+        city = load(row.pop("scenario"), plans=row.pop("plans", None), download=download, threads=threads)
         city = traffic.edit(city, demand=row.pop("demand", 1.0), seed=seed)
         describe(city)
         cases[name] = traffic.Case(city, **row)

@@ -10,6 +10,7 @@ from kineplan.traffic import formats
 from kineplan.traffic.builtin import grid, synthtown
 from kineplan.traffic.model.checks import checked_plans
 from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.scoring.effects import refuse_idle_tolls
 
 _GRID = re.compile(r"grid(-\d{1,9}){0,3}")
 
@@ -19,6 +20,7 @@ def load(
     *,
     plans: StrPath | None = None,
     tolls: StrPath | None = None,
+    download: bool = False,
     threads: int | None = None,
 ) -> Scenario:
     """Load a scenario, and check it.
@@ -28,17 +30,19 @@ def load(
             scenario.
         plans: A plans file to use in place of the scenario's own.
         tolls: A road-pricing file to use in place of the scenario's own.
+        download: Whether to fetch the inputs that a config names by URL, unless they lie beside it.
         threads: How many to use for the routes that the plans lack; by default all.
     """
     scenario = source if isinstance(source, Scenario) else _built_in(source)
     if scenario is None:
-        scenario = formats.read_scenario(Path(str(source)), plans=plans, threads=threads)
+        scenario = formats.read_scenario(Path(str(source)), plans=plans, download=download, threads=threads)
     elif plans is not None:
         scenario = formats.read_plans(scenario, plans, threads=threads)
     if tolls is not None:
         scenario = replace(scenario, tolls=formats.read_tolls(tolls, scenario.network)).with_inputs(
             Path(tolls)
         )
+        refuse_idle_tolls(scenario, scenario.tolls)
     checked_plans(scenario)
     return scenario
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kineplan.outputs import StrPath, folder_for_interrupted, output_folder, write_summary
+from kineplan.traffic.formats.matsim.tables import add_run_names
 from kineplan.traffic.model.scenario import Scenario
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Result(ABC):
             write_summary(self.summary, scratch / "summary.json")
             for extra in extras:
                 extra(self, scratch)
+            add_run_names(self.scenario, scratch)
         return folder
 
     @property

@@ -40,7 +40,7 @@ def test_plans_in_another_coordinate_system(town):
     town.edit("plans", 'link="cd"', 'x="1490000" y="6890000"')
     assert "lie far from the network" in town.faults()
     town.set("global", coordinateSystem="EPSG:25833").set("plans", inputCRS="EPSG:3857")
-    assert "plans are in EPSG:3857, but the network is in EPSG:25833" in town.faults()
+    assert "such as (390351, 5.81724e+06) lie far from the network" in town.faults()
 
 
 def test_infinite_speeds_take_a_second_and_are_counted(town):

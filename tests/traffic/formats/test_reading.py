@@ -116,6 +116,7 @@ def test_teleported_legs(town, mode, route, seconds, metres):
         "teleportedModeParameters", mode="other", teleportedModeSpeed=10, beelineDistanceFactor=2
     )
     town.set("planscalcroute", other, networkModes="car,ride", teleportedModeSpeed_bike=4.16)
+    town.set("planscalcroute", accessEgressType="none")
     town.edit("network", "permlanes", 'modes="car, ride" permlanes')
     town.edit(
         "plans", '"car">', f'"{mode}">{route}', '"ab"', '"ab" x="0" y="0"', '"cd"', '"cd" x="300" y="400"'
@@ -127,26 +128,17 @@ def test_teleported_legs(town, mode, route, seconds, metres):
 @pytest.mark.parametrize(
     ("module", "params", "named"),
     [
-        ("qsim", {"trafficDynamics": "kinematicWaves"}, "kinematicWaves"),
+        ("qsim", {"linkDynamics": "SeepageQ"}, "SeepageQ"),
         ("qsim", {"timeStepSize": "00:00:05"}, "timeStepSize"),
         ("qsim", {"useLanes": "true"}, "useLanes"),
         ("controler", {"mobsim": "hermes"}, "hermes"),
         ("transit", {"useTransit": "true"}, "useTransit"),
-        ("routing", {"accessEgressType": "accessEgressModeToLink"}, "egress"),
+        ("ptFare", {"applyUpperBound": "true"}, "ptFare"),
         ("qsim", {"mainMode": "car,truck", "linkDynamics": "PassingQ", "timeStepSize": "1"}, None),
     ],
 )
 def test_settings_that_are_not_modelled_are_named_if_they_apply(town, module, params, named):
     assert [named in note for note in town.set(module, **params).read().notes] == [True] * bool(named)
-
-
-@pytest.mark.parametrize(("pce", "notes"), [(1.0, 0), (2.5, 1)])
-def test_vehicle_types(town, pce, notes):
-    kind = f'<vehicleType id="van"><passengerCarEquivalents pce="{pce}"/></vehicleType>'
-    town.write("fleet", f"<vehicleDefinitions>{kind}</vehicleDefinitions>").set(
-        "vehicles", vehiclesFile="fleet.xml"
-    )
-    assert len(town.set("qsim", vehiclesSource="fromVehiclesData").read().notes) == notes
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,15 @@
+import gzip
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kineplan import traffic
 from kineplan.traffic.builtin import road_network
-from kineplan.traffic.formats.matsim.return_links import with_return_links
+from kineplan.traffic.formats import import_scenario, read_scenario, write_scenario
+from kineplan.traffic.formats.matsim.return_links import RETURN_PREFIX, with_return_links
 from kineplan.traffic.formats.network_checks import checked
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.model.snapping import nearest_links
@@ -52,3 +56,15 @@ def test_a_link_with_no_capacity_counts_as_the_file_has_it():
 def test_each_mode_gets_its_own_way_back():
     network = replace(roads([(0, 1), (1, 0)]), modes=np.array(["car,truck", "car"], dtype=object))
     assert set(with_return_links(network, ["car", "truck", "bike"]).modes[2:]) == {"truck"}
+
+
+def test_an_export_has_return_links_and_reads_back_without(tmp_path):
+    links = pd.DataFrame({"from": ["a", "b"], "to": ["b", "c"], "length_m": 1000, "speed_kph": 36})
+    scenario = import_scenario(links, pd.DataFrame({"o": ["a"], "d": ["c"]}))
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        write_scenario(scenario, folder)
+        text = gzip.decompress((folder / "network.xml.gz").read_bytes()).decode()
+        assert text.count(f'<link id="{RETURN_PREFIX}') == 4
+        scenario = read_scenario(folder)
+        assert scenario.network.link_ids.tolist() == ["a_b", "b_c", "at_a", "at_c"]
+        assert traffic.simulate(scenario).trip_seconds.tolist() == [203]

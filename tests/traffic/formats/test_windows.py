@@ -28,7 +28,6 @@ def test_the_first_cost_holds_and_links_without_their_own_share_the_schemes(town
         (2, 0, 21600, 0.5),
     ]
     assert town.edit("tolls", '"link"', '"distance"').read().tolls.value[-1] == 750
-    assert "'area' are not modelled" in town.edit("tolls", '"distance"', '"area"').read().notes[0]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +36,7 @@ def test_the_first_cost_holds_and_links_without_their_own_share_the_schemes(town
         ('"cd"', '"zz"', "line 3: the link 'zz' is not in the network"),
         ('"0.5"', '"0,5"', "line 4: amount='0,5'"),
         ('"8:00"', '"6:00"', "line 2: it ends before it starts"),
-        ('"link"', '"cordon"', "'cordon' are not modelled"),
+        ('"link"', '"zone"', "the type 'zone' is unknown"),
     ],
 )
 def test_faults_in_tolls(town, old, new, message):
@@ -64,7 +63,7 @@ def test_change_events_build_on_each_other(town):
     assert rows(town.set("network", inputChangeEventsFile="changes.xml").read().capacity_factors) == []
     scenario = town.set("network", timeVariantNetwork="true").read()
     assert rows(scenario.capacity_factors) == [(1, 25200, 28800, 0.5), (1, 28800, 32400, 0.25)]
-    assert "changes of freespeed are not" in town.edit("changes", "flowCapacity", "freespeed").read().notes[0]
+    assert len(town.edit("changes", "flowCapacity", "freespeed").read().speed_changes.link) == 3
     with pytest.raises(InputError, match="freespeed"):
         formats.read_incidents(town.folder / "changes.xml", scenario.network)
 

@@ -71,7 +71,8 @@ def test_an_export_reads_back_the_same(rich, tmp_path, rewritten):
     back = formats.read_scenario(tmp_path / "out")
     for part in ("network", "population", "plans", "tolls", "capacity_factors"):
         np.testing.assert_equal(contents(getattr(back, part)), contents(getattr(rich, part)))
-    assert (back.settings, back.scoring) == (rich.settings, rich.scoring)
+    assert back.scoring == rich.scoring
+    assert back.settings == dataclasses.replace(rich.settings, current_dialect=not rewritten)
 
 
 def test_the_same_plans_give_the_same_bytes(rich, tmp_path):
@@ -143,8 +144,9 @@ def test_matsim_tools_reads_what_we_write(shared, tmp_path):
     import matsim
 
     scenario = formats.read_scenario(shared / "data/matsim/melun")
-    formats.write_scenario(scenario, tmp_path)
-    formats.write_events(Simulation(scenario).finish(), tmp_path / "events.xml")
+    formats.write_plans(scenario, scenario.plans, tmp_path / "plans.xml.gz")
+    day = Simulation(scenario).finish()
+    formats.write_events(day, tmp_path / "events.xml")
     (tmp_path / "plans.xml").write_bytes(gzip.decompress((tmp_path / "plans.xml.gz").read_bytes()))
     plans = [
         (person.get("id"), len(plan.findall("leg")))
@@ -153,7 +155,8 @@ def test_matsim_tools_reads_what_we_write(shared, tmp_path):
     legs = np.diff(scenario.plans.legs.first[scenario.population.first])
     assert plans == list(zip(scenario.population.ids, legs, strict=True))
     arrivals = list(matsim.event_reader(str(tmp_path / "events.xml"), types="arrival"))
-    assert len(arrivals) == sum(legs for _, legs in plans)
+    of_persons = [event for event in arrivals if not event["person"].startswith("pt_")]
+    assert len(of_persons) == np.isfinite(day.leg_arrival).sum()
 
 
 def test_matsim_runs_an_export_with_incidents_and_tolls(referee, tmp_path):
@@ -170,7 +173,7 @@ def test_matsim_runs_an_export_with_incidents_and_tolls(referee, tmp_path):
 
 
 def test_tables_are_spelt_as_matsim_spells_them(rich, tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "_TRIPS_PER_BLOCK", 1)
+    monkeypatch.setattr(tables, "_ROWS_PER_BLOCK", 1)
     formats.write_tables(Simulation(formats.select_persons(rich, [0, 0])).finish(), tmp_path / "out")
     header, first, _ = (
         gzip.decompress((tmp_path / "out/output_trips.csv.gz").read_bytes()).decode().splitlines()
@@ -181,7 +184,7 @@ def test_tables_are_spelt_as_matsim_spells_them(rich, tmp_path, monkeypatch):
     assert (
         pd.read_csv(tmp_path / "out/output_persons.csv.gz", sep=";")["subpopulation"].tolist() == ["<é"] * 2
     )
-    assert len(list((tmp_path / "out").glob("[!.]*"))) == 2
+    assert len(list((tmp_path / "out").glob("[!.]*"))) == 8
 
 
 @pytest.mark.parametrize(

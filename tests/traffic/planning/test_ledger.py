@@ -15,7 +15,7 @@ HEADWAY = 16
 
 @numba.njit
 def quoted(ledger, time):
-    return quote(ledger, 1, time)
+    return quote(ledger, 1, time, 1.0)
 
 
 def leaving(ready):

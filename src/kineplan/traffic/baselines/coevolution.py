@@ -21,11 +21,10 @@ from kineplan.traffic.baselines.plan_memory import PlanMemory
 from kineplan.traffic.model.plans import CAR
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import NEVER, LinkWindows, StepFunctions
+from kineplan.traffic.routing.filling import router_weights
 from kineplan.traffic.routing.graph import road_graph
 from kineplan.traffic.routing.ledger import Ledger, empty_ledger
 from kineplan.traffic.routing.many_routes import cheapest_routes
-from kineplan.traffic.routing.search import CostWeights
-from kineplan.traffic.scoring.rules import LEAST_VALUE_OF_TIME, leg_rules, scoring_rules
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation
 
@@ -80,7 +79,7 @@ def coevolve(
         innovates = draw < strategy.reroute + strategy.mutate
         memory.change(~innovates, strategy.beta)
         memory.copy(innovates)
-        _reroute(memory, np.flatnonzero(reroutes[day.leg_person] & day.plans.legs.driven), day)
+        _reroute(memory, np.flatnonzero(reroutes[day.leg_person] & (day.plans.legs.mode == CAR)), day)
         activities = np.flatnonzero((innovates & ~reroutes)[people.person])
         for times in (memory.times["end_time"], memory.times["duration"]):
             shift = np.trunc(strategy.mutation_range * random.uniform(-1, 1, len(activities)))
@@ -102,20 +101,14 @@ def _reroute(memory: PlanMemory, legs: Offsets, day: Day) -> None:
         departure = np.nan_to_num(memory.routes["departure"][memory.at_legs(group_legs)], nan=BIN * BINS)
         trips = np.stack([table.start_link[group_legs], table.end_link[group_legs], departure], axis=1)
         found = cheapest_routes(
-            road_graph(scenario.network), ledger, _route_costs(scenario, group), trips, threads=1
+            road_graph(scenario.network),
+            ledger,
+            router_weights(scenario.scoring[group], "car"),
+            trips,
+            threads=1,
         )
         lengths = np.diff(found.first)
         memory.set_routes(group_legs[lengths > 0], lengths[lengths > 0], found.links)
-
-
-def _route_costs(scenario: Scenario, group: int) -> CostWeights:
-    """MATSim's router values time at the rate of travelling plus that of the activity forgone."""
-    rules = scoring_rules(scenario)
-    car = leg_rules(scenario, scenario.plans.legs).modes[group, CAR]
-    per_second = max(LEAST_VALUE_OF_TIME, scenario.scoring[group].performing / 3600 - car["per_second"])
-    return CostWeights(
-        money=max(0.0, rules.money[group] / per_second), metre=max(0.0, -car["per_metre"] / per_second)
-    )
 
 
 def mean_time_ledger(day: Day) -> Ledger:

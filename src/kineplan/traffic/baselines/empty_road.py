@@ -10,7 +10,7 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.traffic.model.checks import checked_plans
-from kineplan.traffic.model.plans import Plans
+from kineplan.traffic.model.plans import CAR, Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.routing.graph import road_graph, with_seconds
 from kineplan.traffic.routing.ledger import free_flow_ledger
@@ -24,7 +24,7 @@ TIE_SECONDS = 0.02
 
 
 def empty_road_plans(scenario: Scenario, *, ties: Literal["same", "random"] = "same", seed: int = 0) -> Plans:
-    """The given times with the fastest routes.
+    """The given times with the fastest routes for cars. Other modes keep theirs.
 
     Args:
         scenario: Whose times are kept.
@@ -35,7 +35,7 @@ def empty_road_plans(scenario: Scenario, *, ties: Literal["same", "random"] = "s
         raise InputError(f'ties must be "same" or "random", not {ties!r}.')
     network = scenario.network
     table = checked_plans(scenario).legs
-    legs = np.flatnonzero(table.driven)
+    legs = np.flatnonzero(table.mode == CAR)
     if ties == "same" or not len(legs):
         found = [fastest_routes(network, table.start_link[legs], table.end_link[legs], threads=1)]
     else:

@@ -33,6 +33,12 @@ def epsg(crs: str) -> int | None:
     return _MATSIM_NAMES.get(name)
 
 
+def is_projected(crs: str) -> bool:
+    """Whether a system is known, and is not in degrees."""
+    system = _system(epsg(crs))
+    return bool(system and not system.is_geographic)
+
+
 def utm_code(longitude: float, latitude: float) -> int:
     """The EPSG code of the UTM zone of a point."""
     return (32600 if latitude >= 0 else 32700) + int((longitude + 180) // 6) % 60 + 1

@@ -10,7 +10,7 @@ from kineplan.traffic.formats.crs import in_degrees
 from kineplan.traffic.formats.problems import Place, Problems
 from kineplan.traffic.formats.xmlfile import MAX_SECONDS
 from kineplan.traffic.model.attributes import NO_ATTRIBUTES
-from kineplan.traffic.model.network import Network, without_car
+from kineplan.traffic.model.network import Network, without_modes
 from kineplan.traffic.model.snapping import nearest_links
 
 NO_LINK = -1
@@ -65,7 +65,7 @@ def checked(network: Network, source: str, place: Place, problems: Problems) -> 
     shut = car & (stopped | (network.capacity == 0))
     note(shut, "links have no capacity or no speed, and are closed to cars")
     modes = network.modes.copy()
-    modes[shut] = [without_car(each) for each in modes[shut]]
+    modes[shut] = [without_modes(each, ["car"]) for each in modes[shut]]
     attributes = dict(network.attributes.links)
     for link in np.flatnonzero(shut | stopped):  # They are written again as they came.
         given = attributes.get(network.link_ids[link], NO_ATTRIBUTES).with_value("modes", network.modes[link])

@@ -44,6 +44,11 @@ class Problems:
             self.fault(describe(int(position)), kind)
         self._counts[kind] += len(positions[SHOWN:])
 
+    @property
+    def count(self) -> int:
+        """The faults so far."""
+        return self._counts.total()
+
     @contextmanager
     def carry_on(self) -> Iterator[None]:
         """Record an `InputError` from the block, and go on after it."""

@@ -14,13 +14,14 @@ from kineplan.errors import InputError
 from kineplan.traffic.base.arrays import Offsets
 from kineplan.traffic.base.frozen import once_each
 from kineplan.traffic.model.network import Network
-from kineplan.traffic.model.plans import CAR, NO_STAGE, Legs, Plans
-from kineplan.traffic.model.population import Population
+from kineplan.traffic.model.plans import NO_RIDE, NO_STAGE, Legs, Plans
 from kineplan.traffic.model.routes import describe_fault, route_faults
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import LinkWindows
 
-_fitting: WeakKeyDictionary[Legs, tuple[ref[Network], ref[Population]]] = WeakKeyDictionary()
+MOST_MAIN_MODES = 16
+
+_fitting: WeakKeyDictionary[Legs, tuple[object, ...]] = WeakKeyDictionary()
 """Each table of legs that has passed, with what it was checked against."""
 
 
@@ -34,7 +35,13 @@ def checked_plans(scenario: Scenario, plans: Plans | None = None) -> Plans:
     activities = len(scenario.population.kind)
     if not plans.end_time.shape == plans.duration.shape == (activities,):
         _refuse(scenario, f"they have {len(plans.end_time):,} activities, and it has {activities:,}")
-    against = ref(scenario.network), ref(scenario.population)
+    against = (
+        ref(scenario.network),
+        ref(scenario.population),
+        scenario.timetable and ref(scenario.timetable),
+        scenario.settings.main_modes,
+        len(scenario.vehicle_types),
+    )
     if _fitting.get(plans.legs) != against:
         _check_table(scenario, plans.legs)
         _check_trips(scenario, plans.legs)
@@ -117,8 +124,25 @@ def _check_scenario(scenario: Scenario) -> None:
         raise InputError(f"In {scenario.name!r}, some activities are on links that the network lacks.")
     if not (scenario.settings.flow_factor > 0 and scenario.settings.storage_factor > 0):
         raise InputError(f"In {scenario.name!r}, the flow and storage factors must be above 0.")
+    _check_vehicles(scenario)
     check_windows(scenario.capacity_factors, scenario.network, "capacity factors", least=0)
     check_windows(scenario.tolls, scenario.network, "tolls")
+
+
+def _check_vehicles(scenario: Scenario) -> None:
+    links = len(scenario.network.link_ids)
+    timetable = scenario.timetable
+    main_modes = scenario.settings.main_modes
+    if main_modes[:1] != ("car",) or len(main_modes) > MOST_MAIN_MODES:
+        raise InputError(f"In {scenario.name!r}, the main modes must be car and at most 15 others.")
+    for each in (*scenario.vehicle_types, *(timetable.fleet.types if timetable else ())):
+        if not (0 <= each.car_units < np.inf and each.top_speed > 0 and each.flow_efficiency > 0):
+            raise InputError(f"The vehicle type {each.name!r} needs a size, a speed and a flow efficiency.")
+    used = scenario.speed_changes.link, scenario.lane_changes.link, *([timetable.links] if timetable else [])
+    if not all(_within(numbers, links) for numbers in used):
+        raise InputError(
+            f"In {scenario.name!r}, the timetable or the changes use links that the network lacks."
+        )
 
 
 def _check_table(scenario: Scenario, legs: Legs) -> None:
@@ -134,6 +158,15 @@ def _check_table(scenario: Scenario, legs: Legs) -> None:
     )
     if not whole:
         _refuse(scenario, "the arrays of their legs do not fit together")
+    timetable = scenario.timetable
+    routes = len(timetable.route_ids) if timetable else 0
+    stops = len(timetable.stop_ids) if timetable else 0
+    rides = legs.ride[legs.ridden]
+    known = _within(rides["access_stop"], stops) and _within(rides["egress_stop"], stops)
+    if not (known and _within(legs.ride["route"], routes, least=NO_RIDE)):
+        _refuse(scenario, "they ride transit that its timetable lacks")
+    if not _within(legs.vehicle_type, len(scenario.vehicle_types)):
+        _refuse(scenario, "they drive types of vehicle that it lacks")
     links = len(scenario.network.link_ids)
     if not (_within(legs.start_link, links) and _within(legs.end_link, links)):
         _refuse(scenario, "they use links that its network lacks")
@@ -156,7 +189,8 @@ def _check_trips(scenario: Scenario, legs: Legs) -> None:
     misses = (legs.start_link != starts) | (is_last & (legs.end_link != people.link[legs.origin + 1]))
     refuse_first(misses, "a trip between other links than those of her activities")
     refuse_first(is_last != (legs.stage["kind"] == NO_STAGE), "legs that no stage activity joins")
-    refuse_first(legs.driven != (legs.mode == CAR), "a car leg with no route, or a route for another mode")
+    drives = legs.by_modes(scenario.settings.main_modes)
+    refuse_first(legs.driven != drives, "a leg of a main mode with no route, or a route for another mode")
     timed = np.isfinite(legs.seconds + legs.metres) & (legs.seconds >= 0)
     refuse_first(~timed, "a teleported leg with no time or distance")
     faults = route_faults(scenario.network, legs)

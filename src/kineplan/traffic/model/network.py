@@ -1,12 +1,13 @@
 """The network: nodes, one-way links, and the turns that cars may not make."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Objects
-from kineplan.traffic.base.frozen import Frozen, derived
+from kineplan.traffic.base.frozen import Frozen, derived, frozen
 from kineplan.traffic.model.attributes import NO_ATTRIBUTES, Attributes
 
 
@@ -48,8 +49,17 @@ class Network(Frozen):
 
     def open_to(self, mode: str) -> Flags:
         """Which links a mode may use."""
-        admits = {modes: mode in modes.split(",") for modes in set(self.modes)}
-        return np.array([admits[modes] for modes in self.modes], dtype=np.bool_)
+        if mode not in self._open_to:
+            admits = {modes: mode in modes.split(",") for modes in set(self.modes)}
+            self._open_to[mode] = frozen(np.array([admits[modes] for modes in self.modes], dtype=np.bool_))
+        return self._open_to[mode]
+
+    def open_to_any(self, modes: Sequence[str]) -> Flags:
+        return np.any([self.open_to(mode) for mode in modes], axis=0)
+
+    @cached_property
+    def _open_to(self) -> dict[str, Flags]:
+        return {}
 
     @derived
     def car(self) -> Flags:
@@ -79,9 +89,9 @@ class Network(Frozen):
         return np.hypot(east, north)
 
 
-def without_car(modes: str) -> str:
-    """A link's modes, once it is closed to cars."""
-    return ",".join(mode for mode in modes.split(",") if mode != "car")
+def without_modes(modes: str, closed: Sequence[str]) -> str:
+    """A link's modes, once it is closed to some."""
+    return ",".join(mode for mode in modes.split(",") if mode not in closed)
 
 
 def connected_core(network: Network) -> Network:

@@ -9,6 +9,10 @@ from math import inf, nan
 from typing import Literal, NamedTuple
 
 EndRule = Literal["tryEndTimeThenDuration", "minOfDurationAndEndTime", "endTimeOnly"]
+Dynamics = Literal["queue", "withHoles", "kinematicWaves"]
+InflowRule = Literal["INFLOW_FROM_FDIAG", "NR_OF_LANES_FROM_FDIAG", "MAX_CAP_FOR_ONE_LANE"]
+WALKS = ("transit_walk", "access_walk", "egress_walk", "non_network_walk")
+"""Modes that count as "walk" unless they have parameters of their own."""
 
 
 class ActivityScoring(NamedTuple):
@@ -53,8 +57,22 @@ class Scoring:
     early_departure: float = 0.0
     waiting: float = 0.0
     utility_of_money: float = 1.0
+    waiting_for_transit: float | None = None
+    """By default, the rate of travelling by "pt"."""
+    line_switch: float = -1.0
+    """Utils for each change of vehicle within a trip."""
+    income_exponent: float = 0.0
+    """A person's utility of money is scaled by the subpopulation's mean income over hers, to this power."""
+    mode_tastes: bool = False
+    """Whether each person's attribute `modeTasteVariations` adds to the rates of modes."""
     old_below_zero: bool = False
     """MATSim's `usingOldScoringBelowZeroUtilityDuration`."""
+
+    def of_mode(self, mode: str) -> ModeScoring | None:
+        """A kind of walk that has no rates of its own has those of "walk"."""
+        if mode in self.modes or mode not in ("walk", *WALKS):
+            return self.modes.get(mode)
+        return self.modes.get("walk", ModeScoring())
 
 
 @dataclass(frozen=True)
@@ -71,8 +89,20 @@ class Settings:
     end_time: float = inf
     end_rule: EndRule = "tryEndTimeThenDuration"
     """Which of an activity's end time and duration counts."""
+    main_modes: tuple[str, ...] = ("car",)
+    """The modes that drive through the queues, with car first."""
+    passing: bool = False
+    """Whether a vehicle may pass slower ones on a link."""
+    dynamics: Dynamics = "queue"
+    inflow_rule: InflowRule = "INFLOW_FROM_FDIAG"
+    """How kinematic waves limit the flow into a link."""
     transit_modes: tuple[str, ...] = ()
     """The modes that run to a timetable."""
+    drives_transit: bool = True
+    """Whether transit vehicles are simulated. If not, a ride takes the time that its route gives."""
+    run_id: str = ""
+    current_dialect: bool = False
+    """Whether the files use the names and conventions of today's MATSim, and not those of 2019."""
 
 
 class Teleport(NamedTuple):
@@ -83,3 +113,5 @@ class Teleport(NamedTuple):
     detour: float = 1.3
     on_network: bool = False
     """Whether it is routed over the links that are open to it, as MATSim's `networkModes` are."""
+    speed_attribute: str = ""
+    """The attribute that gives a person a `speed` of her own."""

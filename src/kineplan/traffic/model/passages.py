@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kineplan.compiled import inline, lean_kernel
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, Records
+from kineplan.traffic.model.drive_times import DriveTimes, drive_time
 
 NOT_LEFT = -1
 
@@ -39,8 +40,9 @@ class Passages(NamedTuple):
     """The second in which the car entered the next link or, on the last, arrived; else `NOT_LEFT`."""
     blocked: NDArray[np.uint16]
     """The seconds for which it held up the link's exit, because the next link was full."""
-    drive_seconds: Indices
-    """By link."""
+    top_speed: Floats
+    """By leg."""
+    roads: DriveTimes
 
     def table(self, first_leg: int = 0, stop_leg: int | None = None) -> Records:
         """A `PASSAGE` for each link of the routes of a run of legs, by default of all."""
@@ -61,7 +63,11 @@ def entered(passages: Passages, leg: int, at: int) -> float:
 @inline
 def drive_seconds(passages: Passages, leg: int, at: int) -> int:
     """How long the car takes from there to the link's end."""
-    return passages.drive_seconds[passages.route_links[at]] * (at > passages.route_first[leg])
+    if at == passages.route_first[leg]:
+        return 0
+    return drive_time(
+        passages.roads, passages.route_links[at], passages.left[at - 1], passages.top_speed[leg]
+    )
 
 
 @inline

@@ -1,9 +1,9 @@
 """Plans: when each activity ends, and the legs of the trip that leaves it. This is what planning chooses.
 
 A trip has one *leg* or several: walk, bus, walk. Between two legs lies a *stage* activity, such as
-"pt interaction". A leg is either *driven*, link by link through the queues, or *teleported*: it takes a
-fixed time and no road space. Activities keep their numbers in all plans of a population. Legs do not, since a
-trip can gain and lose them.
+"pt interaction". A leg is *driven*, link by link through the queues; or *ridden*, in a transit vehicle; or
+*teleported*: it takes a fixed time and no road space. Activities keep their numbers in all plans of a
+population. Legs do not, since a trip can gain and lose them.
 """
 
 from collections.abc import Sequence
@@ -30,21 +30,28 @@ from kineplan.traffic.base.arrays import (
 from kineplan.traffic.base.frozen import Frozen, derived, frozen
 from kineplan.traffic.model.attributes import NO_ATTRIBUTES
 from kineplan.traffic.model.population import Population
+from kineplan.traffic.model.vehicles import STANDARD_CAR
 
 CAR = 0
 """The number of the mode "car"."""
 NO_STAGE = -1
 """The kind of stage activity after the last leg of a trip."""
 STAGE = np.dtype([("kind", "i8"), ("x", "f8"), ("y", "f8"), ("end_time", "f8"), ("duration", "f8")])
+NO_RIDE = -1
+"""The route of a leg that is not by transit."""
+RIDE = np.dtype([("route", "i4"), ("access_stop", "i4"), ("egress_stop", "i4")])
+"""Positions in the scenario's `Timetable`."""
 
 _BY_LEG = (
     "mode",
     "vehicle",
+    "vehicle_type",
     "start_link",
     "end_link",
     "seconds",
     "metres",
     "filled_in",
+    "ride",
     "stage",
     "attributes",
     "route_attributes",
@@ -57,9 +64,11 @@ class LegArrays(NamedTuple):
 
     first: Offsets
     mode: Indices
+    vehicle_type: Indices
     seconds: Floats
     route_first: Offsets
     route_links: Indices
+    ride: Records
     stage: Records
 
 
@@ -73,6 +82,8 @@ class Legs(Frozen):
     """The position in `modes`."""
     vehicle: Objects
     """The id of the vehicle that the route names; empty if it names none."""
+    vehicle_type: Indices
+    """For a driven leg, the position in the scenario's `vehicle_types`."""
     start_link: Indices
     end_link: Indices
     seconds: Floats
@@ -85,6 +96,8 @@ class Legs(Frozen):
     """Both end links are included. A leg that stays on its link has that one alone."""
     filled_in: Flags
     """Which legs came with no route. Theirs, or their time, is that of the empty road."""
+    ride: Records
+    """For a leg by transit, its `RIDE`. Its `seconds` are then only those that the timetable promises."""
     stage: Records
     """The `STAGE` activity that follows, on `end_link`. Its kind is a position in `stage_kinds`."""
     attributes: Objects
@@ -102,11 +115,13 @@ class Legs(Frozen):
         defaults: dict[str, Any] = {
             "mode": np.full(count, CAR),
             "vehicle": objects("", count),
+            "vehicle_type": np.full(count, STANDARD_CAR),
             "seconds": np.zeros(count),
             "metres": np.zeros(count),
             "route_first": np.zeros(count + 1),
             "route_links": np.empty(0),
             "filled_in": np.zeros(count),
+            "ride": np.array([(NO_RIDE, NO_RIDE, NO_RIDE)], RIDE).repeat(count),
             "stage": np.array([(NO_STAGE, np.nan, np.nan, np.nan, np.nan)], STAGE).repeat(count),
             "attributes": nothing,
             "route_attributes": nothing,
@@ -125,7 +140,7 @@ class Legs(Frozen):
 
     @property
     def arrays(self) -> LegArrays:
-        return LegArrays(self.first, self.mode, self.seconds, self.route_first, self.route_links, self.stage)
+        return LegArrays._make(getattr(self, name) for name in LegArrays._fields)
 
     @derived
     def origin(self) -> Indices:
@@ -135,6 +150,10 @@ class Legs(Frozen):
     @derived
     def driven(self) -> Flags:
         return np.diff(self.route_first) > 0
+
+    @derived
+    def ridden(self) -> Flags:
+        return self.ride["route"] != NO_RIDE
 
     def route(self, leg: int) -> Indices:
         return self.route_links[self.route_first[leg] : self.route_first[leg + 1]]
@@ -189,9 +208,9 @@ class Legs(Frozen):
         """
         source = np.arange(len(self.first) - 1)
         source[origins] = len(source) + np.arange(len(origins))
-        return self._followed_by(trips).of_trips(source)
+        return self.followed_by(trips).of_trips(source)
 
-    def _followed_by(self, other: "Legs") -> "Legs":
+    def followed_by(self, other: "Legs") -> "Legs":
         modes = tuple(dict.fromkeys(self.modes + other.modes))
         stage_kinds = tuple(dict.fromkeys(self.stage_kinds + other.stage_kinds))
         columns = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _BY_LEG}

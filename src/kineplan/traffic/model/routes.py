@@ -1,4 +1,4 @@
-"""Whether a car can drive a route: over open links, each joined to the next, with no banned turn."""
+"""Whether a route can be driven: over joined links that are open to its mode, with no banned turn."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from kineplan.compiled import inline, lean_kernel
 from kineplan.traffic.base.arrays import Flags, Indices, Offsets, offsets
 from kineplan.traffic.base.frozen import frozen, once_each
 from kineplan.traffic.model.network import Network
-from kineplan.traffic.model.plans import Legs
+from kineplan.traffic.model.plans import CAR, Legs
 
 NO_FAULT, UNKNOWN_LINK, WRONG_ENDS, CLOSED_LINK, GAP, BANNED_TURN = range(6)
 
@@ -25,16 +25,25 @@ class RouteFaults(NamedTuple):
 class _Roads(NamedTuple):
     from_node: Indices
     to_node: Indices
-    car: Flags
     bans_first: Offsets
     """The banned sequences that begin on link l are those from bans_first[l] up to bans_first[l + 1]."""
     ban_first: Offsets
     ban_links: Indices
 
 
+class _Routes(NamedTuple):
+    first: Offsets
+    links: Indices
+    mode: Indices
+    start_link: Indices
+    end_link: Indices
+
+
 def route_faults(network: Network, legs: Legs) -> RouteFaults:
     faults = RouteFaults(np.zeros(len(legs), np.int32), np.zeros(len(legs), np.int64))
-    _find_faults(_roads(network), legs.route_first, legs.route_links, legs.start_link, legs.end_link, faults)
+    is_open = np.array([network.open_to(mode) for mode in legs.modes])
+    routes = _Routes(legs.route_first, legs.route_links, legs.mode, legs.start_link, legs.end_link)
+    _find_faults(_roads(network), frozen(is_open), routes, faults)
     return faults
 
 
@@ -42,7 +51,8 @@ def can_drive(network: Network, route: Sequence[int] | Indices) -> bool:
     """Whether a car may drive these links in turn."""
     links = frozen(np.array(route, np.int32))
     faults = RouteFaults(np.zeros(1, np.int32), np.zeros(1, np.int64))
-    _find_faults(_roads(network), frozen(np.array([0, len(links)])), links, links[:1], links[-1:], faults)
+    routes = _Routes(np.array([0, len(links)]), links, np.array([CAR], np.int32), links[:1], links[-1:])
+    _find_faults(_roads(network), network.car[np.newaxis], frozen(routes), faults)
     return bool(faults.kind[0] == NO_FAULT)
 
 
@@ -58,10 +68,15 @@ def describe_fault(network: Network, legs: Legs, faults: RouteFaults, leg: int) 
         places = f"{ids[legs.start_link[leg]]!r} and {ids[legs.end_link[leg]]!r}"
         return f"a route from link {route[0]!r} to {route[-1]!r}, but activities on {places}"
     if kind == CLOSED_LINK:
-        return f"a route over link {link!r}, closed to cars"
+        return f"a route over link {link!r}, closed to {closed_to(legs, leg)}"
     if kind == GAP:
         return f"a route that jumps from link {link!r} to {ids[legs.route_links[faults.at[leg] + 1]]!r}"
     return f"a route with a banned turn after link {link!r}"
+
+
+def closed_to(legs: Legs, leg: int) -> str:
+    """A leg's mode, to follow the words "closed to"."""
+    return "cars" if legs.mode[leg] == CAR else f"the mode {legs.modes[legs.mode[leg]]!r}"
 
 
 @once_each
@@ -71,7 +86,6 @@ def _roads(network: Network) -> _Roads:
     return _Roads(
         from_node=network.from_node,
         to_node=network.to_node,
-        car=network.car,
         bans_first=np.searchsorted(first_links, np.arange(len(network.link_ids) + 1)),
         ban_first=offsets(np.array([len(ban) for ban in bans])),
         ban_links=np.array([link for ban in bans for link in ban], np.int32),
@@ -79,31 +93,30 @@ def _roads(network: Network) -> _Roads:
 
 
 @lean_kernel
-def _find_faults(
-    roads: _Roads, first: Offsets, links: Indices, start_link: Indices, end_link: Indices, faults: RouteFaults
-) -> None:
-    for leg in range(len(start_link)):
-        route = links[first[leg] : first[leg + 1]]
-        if len(route):
-            kind, step = _first_fault(roads, route, start_link[leg], end_link[leg])
+def _find_faults(roads: _Roads, is_open: Flags, routes: _Routes, faults: RouteFaults) -> None:
+    """`is_open` is by mode and link."""
+    for leg in range(len(routes.mode)):
+        if routes.first[leg] < routes.first[leg + 1]:
+            kind, step = _first_fault(roads, is_open[routes.mode[leg]], routes, leg)
             faults.kind[leg] = kind
-            faults.at[leg] = first[leg] + step
+            faults.at[leg] = routes.first[leg] + step
 
 
 @inline
-def _first_fault(roads: _Roads, route: Indices, start_link: int, end_link: int) -> tuple[int, int]:
+def _first_fault(roads: _Roads, is_open: Flags, routes: _Routes, leg: int) -> tuple[int, int]:
+    route = routes.links[routes.first[leg] : routes.first[leg + 1]]
     for step in range(len(route)):
-        if not 0 <= route[step] < len(roads.car):
+        if not 0 <= route[step] < len(is_open):
             return UNKNOWN_LINK, step
-    if route[0] != start_link or route[-1] != end_link:
+    if route[0] != routes.start_link[leg] or route[-1] != routes.end_link[leg]:
         return WRONG_ENDS, 0
     for step in range(len(route)):
         link = route[step]
-        if not roads.car[link]:
+        if not is_open[link]:
             return CLOSED_LINK, step
         if step + 1 < len(route) and roads.to_node[link] != roads.from_node[route[step + 1]]:
             return GAP, step
-        if len(roads.ban_links) and _begins_with_ban(roads, route[step:]):
+        if len(roads.ban_links) and routes.mode[leg] == CAR and _begins_with_ban(roads, route[step:]):
             return BANNED_TURN, step
     return NO_FAULT, 0
 

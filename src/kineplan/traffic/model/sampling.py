@@ -82,10 +82,12 @@ def copied_vehicle(vehicle: str, person: str, copy: str) -> str:
     return f"{vehicle}_{copy}"
 
 
-def listed_vehicles(attributes: Attributes) -> dict[str, str]:
-    """A person's vehicle for each mode, where her attributes list them."""
+def listed_vehicles(attributes: Attributes, name: str = _VEHICLES) -> dict[str, str]:
+    """A person's vehicle for each mode, where her attribute of that name lists them."""
+    if not attributes.get(name):
+        return {}
     try:
-        return {mode: str(vehicle) for mode, vehicle in json.loads(attributes.get(_VEHICLES, "{}")).items()}
+        return {mode: str(vehicle) for mode, vehicle in json.loads(attributes.get(name)).items()}
     except (ValueError, AttributeError):  # The attribute is then something else, such as a number of cars.
         return {}
 

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kineplan.traffic.base.frozen import Frozen
+from kineplan.traffic.model.link_changes import LinkChanges
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.parameters import Scoring, Settings, Teleport
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.population import Population
+from kineplan.traffic.model.transit import RouterSettings, Timetable
+from kineplan.traffic.model.vehicles import VehicleType
 from kineplan.traffic.model.windows import LinkWindows
 
 
@@ -26,9 +29,15 @@ class Scenario(Frozen):
     capacity_factors: LinkWindows = field(default_factory=LinkWindows)
     """Shares of the flow capacity that remain. Where windows overlap, they multiply."""
     tolls: LinkWindows = field(default_factory=LinkWindows)
-    """Money paid on entering a link. Where windows overlap, they add up."""
+    """Money paid on entering a link, unless they are `CordonTolls` or `AreaTolls`. Overlaps add up."""
     teleports: Mapping[str, Teleport] = field(default_factory=dict)
     """By mode, how long a leg takes that comes with no route."""
+    speed_changes: LinkChanges = field(default_factory=LinkChanges)
+    lane_changes: LinkChanges = field(default_factory=LinkChanges)
+    vehicle_types: tuple[VehicleType, ...] = (VehicleType(),)
+    """Those that legs drive, with the standard car first."""
+    timetable: Timetable | None = None
+    transit_router: RouterSettings = field(default_factory=RouterSettings)
     notes: tuple[str, ...] = ()
     """What the user should know before a run, such as settings that are not modelled."""
     inputs: tuple[Path, ...] = ()

@@ -1,4 +1,4 @@
-"""The link of a point, as MATSim finds it: of the car links at the nearest node, the closest."""
+"""The link of a point, as MATSim finds it: of a mode's links at the nearest node, the closest."""
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from kineplan.traffic.model.network import Network
 _POINTS_PER_BLOCK = 1 << 18
 
 
-def nearest_links(network: Network, x: Floats, y: Floats) -> tuple[Indices, Floats]:
+def nearest_links(network: Network, x: Floats, y: Floats, mode: str = "car") -> tuple[Indices, Floats]:
     """Each point's link, and its distance from that. Of equally close links, the first by id wins."""
     from scipy.spatial import KDTree
 
     by_id = np.argsort(network.link_ids)
-    roads = by_id[network.car[by_id]]
+    roads = by_id[network.open_to(mode)[by_id]]
     ends = np.column_stack([network.from_node[roads], network.to_node[roads]]).ravel()
     order = np.argsort(ends, kind="stable")
     links_by_node = np.repeat(roads, 2)[order]
@@ -38,7 +38,17 @@ def nearest_links(network: Network, x: Floats, y: Floats) -> tuple[Indices, Floa
 
 
 def _distance(network: Network, link: np.ndarray, x: Floats, y: Floats) -> Floats:
-    """The arithmetic follows MATSim's step by step: rounding decides between a street's two directions."""
+    near_x, near_y = nearest_points(network, link, x, y)
+    east = near_x - x
+    north = near_y - y
+    return np.sqrt(east * east + north * north)
+
+
+def nearest_points(network: Network, link: np.ndarray, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """For each point, the nearest on its link.
+
+    The arithmetic follows MATSim's step by step: rounding decides between a street's two directions.
+    """
     x0 = network.node_x[network.from_node[link]]
     y0 = network.node_y[network.from_node[link]]
     x1 = network.node_x[network.to_node[link]]
@@ -47,6 +57,4 @@ def _distance(network: Network, link: np.ndarray, x: Floats, y: Floats) -> Float
     dy = y1 - y0
     square = dx * dx + dy * dy
     along = np.maximum(((x - x0) * dx + (y - y0) * dy) / np.where(square > 0, square, 1), 0)
-    east = np.where(along >= 1, x1, x0 + along * dx) - x
-    north = np.where(along >= 1, y1, y0 + along * dy) - y
-    return np.sqrt(east * east + north * north)
+    return np.where(along >= 1, x1, x0 + along * dx), np.where(along >= 1, y1, y0 + along * dy)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.compiled import inline
+from kineplan.errors import InputError
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, ranges
 from kineplan.traffic.base.frozen import frozen
 
@@ -24,10 +25,23 @@ class LinkWindows(NamedTuple):
     value: Floats = frozen(np.empty(0))
 
     def joined(self, other: "LinkWindows") -> "LinkWindows":
-        return LinkWindows._make(np.append(self[column], other[column]) for column in range(len(self)))
+        if not (len(self.link) and len(other.link)):
+            return self if len(self.link) else other
+        if type(self) is not type(other):
+            raise InputError("A scenario can have one kind of toll: on links, at a cordon, or for an area.")
+        return type(self)._make(np.append(self[column], other[column]) for column in range(len(self)))
 
     def same_as(self, other: "LinkWindows") -> bool:
-        return all(np.array_equal(self[column], other[column]) for column in range(len(self)))
+        same_columns = (np.array_equal(self[column], other[column]) for column in range(len(self)))
+        return type(self) is type(other) and all(same_columns)
+
+
+class CordonTolls(LinkWindows):
+    """Tolls that are paid on entering one of their links from a link that has none."""
+
+
+class AreaTolls(LinkWindows):
+    """Tolls that a person pays once a day, on the first of their links that she enters."""
 
 
 class StepFunctions(NamedTuple):

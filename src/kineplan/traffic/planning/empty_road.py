@@ -8,6 +8,8 @@ import numpy as np
 from kineplan.parallel import Workers
 from kineplan.traffic.base.arrays import Floats
 from kineplan.traffic.base.frozen import frozen
+from kineplan.traffic.model.drive_times import free_leg_seconds
+from kineplan.traffic.model.link_changes import LinkChanges
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.times import Times
@@ -29,7 +31,9 @@ class EmptyRoadDay(NamedTuple):
 
 def empty_road_day(scenario: Scenario, bounds: Bounds, workers: Workers) -> tuple[Plans, EmptyRoadDay]:
     """Each person's best plan on empty roads, and the day that it would give her."""
-    empty = replace(scenario, capacity_factors=LinkWindows(), tolls=LinkWindows())
+    empty = replace(
+        scenario, capacity_factors=LinkWindows(), tolls=LinkWindows(), speed_changes=LinkChanges()
+    )
     everyone = np.arange(len(scenario.population), dtype=np.int32)
     batches = 1 + len(everyone) // PERSONS_PER_BATCH
     planner = Planner(empty, bounds, workers)
@@ -37,7 +41,7 @@ def empty_road_day(scenario: Scenario, bounds: Bounds, workers: Workers) -> tupl
     legs = planner.draw(everyone, DrawSettings(window=0.0), batches, book=False).legs
 
     # On empty roads a drive takes the same time at any hour, just as a teleported leg does.
-    seconds = legs.seconds + legs.along_routes(scenario.network.free_seconds)
+    seconds = legs.seconds + free_leg_seconds(scenario, legs)
     teleported = replace(
         legs, seconds=seconds, route_first=0 * legs.route_first, route_links=legs.route_links[:0]
     )

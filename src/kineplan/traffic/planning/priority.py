@@ -3,6 +3,7 @@
 import numpy as np
 
 from kineplan.traffic.base.arrays import Floats, Indices
+from kineplan.traffic.model.drive_times import free_leg_seconds
 from kineplan.traffic.planning.checkpoint import EpochFigures
 from kineplan.traffic.planning.options import PlannerOptions
 from kineplan.traffic.records.day_record import DayRecord
@@ -30,7 +31,7 @@ def chosen_to_draw(
     """
     legs = day.plans.legs
     persons = len(day.score)
-    free_seconds = legs.along_routes(day.scenario.network.free_seconds)
+    free_seconds = free_leg_seconds(day.scenario, legs)
     waits = np.nan_to_num(day.leg_arrival - day.leg_departure - free_seconds) * legs.driven
     loss = DEFAULT_VALUE_OF_TIME * np.maximum(0, np.bincount(day.leg_person, waits, persons))
     loss += options.shortfall_weight * np.maximum(0, empty_road_score - day.score) + LEAST_LOSS

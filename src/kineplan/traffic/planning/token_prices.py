@@ -58,7 +58,7 @@ def token_prices(context: Context) -> TokenPrices:
 def queueing_instead(context: Context, day: DayRecord, movers: Flags) -> Plans:
     """`day`'s plans, with each of `movers` setting out so early that her wait and tolls make up the price."""
     found = token_prices(context)
-    paid = leg_tolls(day.scenario, day.passages) * context.rules.money[context.rules.group[day.leg_person]]
+    paid = leg_tolls(day.scenario, day.passages, day.leg_person) * context.rules.money[day.leg_person]
     waits = (found.price - paid) / np.maximum(found.cost_of_waiting, LEAST_VALUE_OF_TIME)
     return _shifted(context, day, movers, -np.maximum(0, waits - found.wait))
 

@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, finite_mean
 from kineplan.traffic.base.frozen import Frozen, derived
+from kineplan.traffic.model.drive_times import drive_times, top_speeds
 from kineplan.traffic.model.passages import Passages
 from kineplan.traffic.model.plans import Plans
+from kineplan.traffic.model.runs import TransitRecord
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.times import Times
 from kineplan.traffic.scoring.rules import scoring_rules
@@ -31,6 +33,7 @@ class DayRecord(Frozen):
     left: Indices
     """This and `blocked` are as in `Passages`."""
     blocked: NDArray[np.uint16]
+    transit: TransitRecord
     stuck: Floats
     """When each person was taken out of the simulation, before the end of her plan."""
     score: Floats
@@ -47,9 +50,14 @@ class DayRecord(Frozen):
     @property
     def passages(self) -> Passages:
         legs = self.plans.legs
-        drive_seconds = self.scenario.network.drive_seconds
         return Passages(
-            legs.route_first, legs.route_links, self.leg_departure, self.left, self.blocked, drive_seconds
+            route_first=legs.route_first,
+            route_links=legs.route_links,
+            leg_departure=self.leg_departure,
+            left=self.left,
+            blocked=self.blocked,
+            top_speed=top_speeds(self.scenario, legs),
+            roads=drive_times(self.scenario),
         )
 
     @derived
@@ -59,6 +67,12 @@ class DayRecord(Frozen):
     @derived
     def leg_metres(self) -> Floats:
         return leg_metres(self.scenario, self.plans.legs)
+
+    @derived
+    def leg_waits(self) -> Floats:
+        """How long each leg waited at its stop; NaN if it never began, or the rider never got on."""
+        on_timetable = self.plans.legs.ridden & self.scenario.settings.drives_transit
+        return np.where(on_timetable, self.transit.boarded, self.leg_departure) - self.leg_departure
 
     @derived
     def waits_until(self) -> Floats:
@@ -109,7 +123,7 @@ class DayRecord(Frozen):
     def score_tolls_returned(self) -> float:
         """The mean score if each person got her tolls back."""
         rules = scoring_rules(self.scenario)
-        return self.mean_by_person(self.score + self.tolls_paid * rules.money[rules.group])
+        return self.mean_by_person(self.score + self.tolls_paid * rules.money)
 
     @property
     def mean_trip_min(self) -> float:

@@ -71,7 +71,8 @@ def link_totals(day: DayRecord) -> LinkTotals:
 
 def _sums(day: DayRecord, intervals: int, start: float, step: float) -> tuple[Floats, Floats]:
     links = len(day.scenario.network.link_ids)
-    cells = np.zeros((1 + intervals, links, 3))
+    # A profile is large, and its charts need few digits.
+    cells: np.ndarray = np.zeros((1 + intervals, links, 3), np.float32 if intervals else float)
     counts = np.zeros((links, 3))
     _add_passages(day.passages, day.waits_until[day.leg_person], float(start), float(step), cells, counts)
     return cells, counts

@@ -7,6 +7,7 @@ import numpy as np
 
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets
 from kineplan.traffic.base.frozen import once_each
+from kineplan.traffic.model.drive_times import free_leg_seconds
 from kineplan.traffic.records.day_record import DayRecord
 
 
@@ -31,7 +32,7 @@ def trip_counts(day: DayRecord, edges: Floats) -> tuple[Offsets, Offsets, Offset
 def free_trip_seconds(day: DayRecord) -> Floats:
     """How long each trip would take by the same route on empty roads."""
     legs = day.plans.legs
-    seconds = legs.along_routes(day.scenario.network.free_seconds) + legs.seconds
+    seconds = free_leg_seconds(day.scenario, legs) + legs.seconds
     return legs.by_trip(seconds)[day.scenario.population.trips[0]]
 
 

@@ -15,6 +15,7 @@ from kineplan.compiled import inline
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets, Records
 from kineplan.traffic.base.frozen import frozen, once_each
 from kineplan.traffic.model.network import Network
+from kineplan.traffic.model.scenario import Scenario
 
 LANDMARKS = 16
 TICKS = 1024
@@ -43,6 +44,16 @@ def road_graph(network: Network) -> Graph:
     return with_seconds(graph, network.free_seconds)
 
 
+@once_each
+def main_mode_graph(scenario: Scenario) -> Graph:
+    """The same over the links of all main modes. It keeps the cars' banned turns."""
+    network = scenario.network
+    usable = network.open_to_any(scenario.settings.main_modes)
+    if np.array_equal(usable, network.car):
+        return road_graph(network)
+    return with_seconds(graph_over(network, usable, network.banned_turns), network.free_seconds)
+
+
 def with_seconds(graph: Graph, seconds: Floats) -> Graph:
     """`graph` with other times by link, none of them less than length / freespeed."""
     arcs = graph.arcs.copy()
@@ -50,9 +61,15 @@ def with_seconds(graph: Graph, seconds: Floats) -> Graph:
     return graph._replace(arcs=frozen(arcs))
 
 
-def graph_over(network: Network, usable: Flags, banned_turns: tuple[tuple[int, ...], ...] = ()) -> Graph:
-    """The graph of the `usable` links, whose arcs take length / freespeed."""
-    seconds = network.length / network.freespeed
+def graph_over(
+    network: Network,
+    usable: Flags,
+    banned_turns: tuple[tuple[int, ...], ...] = (),
+    seconds: Floats | None = None,
+) -> Graph:
+    """The graph of the `usable` links, whose arcs take these `seconds`, by default length / freespeed."""
+    if seconds is None:
+        seconds = network.length / network.freespeed
     links = np.flatnonzero(usable & (network.capacity > 0))
     links = links[np.argsort(network.from_node[links], kind="stable")]
     after, node, turn_arcs = _turn_vertices(network, links, banned_turns)
@@ -72,9 +89,8 @@ def lower_bound(graph: Graph, vertex: int, target: int) -> float:
     there = graph.potential[target]
     here = graph.potential[vertex]
     bound = np.int32(0)
-    for landmark in range(
-        len(here)
-    ):  # A length that the compiler cannot see makes it use vector instructions.
+    # A length that the compiler cannot see makes it use vector instructions.
+    for landmark in range(len(here)):
         bound = max(bound, np.int32(there[landmark] - here[landmark]))
     return bound / TICKS
 

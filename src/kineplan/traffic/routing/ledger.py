@@ -9,8 +9,8 @@ these it *quotes*, in constant time, the two parts of a token's marginal cost:
   the harm d·(slope + curve·d). That is exact for small d and in a standing queue, and is fitted at d =
   headway.
 
-A car holds the exit for the headway plus the time for which it was seen to be blocked by a full link ahead.
-So spillback makes the tokens of the links upstream scarce.
+A vehicle holds the exit for a headway times its size, plus the time for which it was seen to be blocked by a
+full link ahead. So spillback makes the tokens of the links upstream scarce.
 
 This module reads a ledger. `planning.ledger` fills it.
 """
@@ -22,14 +22,25 @@ from numpy.typing import NDArray
 
 from kineplan.compiled import inline, int64, prefetch, uint64
 from kineplan.traffic.base.arrays import Floats, Indices, Record, Records
+from kineplan.traffic.model.drive_times import DriveTimes, drive_time, drive_times, drive_times_on
+from kineplan.traffic.model.link_changes import LinkChanges
 from kineplan.traffic.model.links import link_parameters
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.scenario import Scenario
-from kineplan.traffic.model.windows import NEVER, LinkWindows, StepFunctions, look_up, step_functions
+from kineplan.traffic.model.windows import (
+    NEVER,
+    AreaTolls,
+    CordonTolls,
+    LinkWindows,
+    StepFunctions,
+    look_up,
+    step_functions,
+)
 
 NO_FOLLOWER = -1
 WITHDRAWN = -1.0
 """The value of time of a leg whose entries are to be taken out."""
+SIZE_STEP = 0.05
 PROFILE_STEP = 256
 """Seconds."""
 PROFILE_STEPS = 1024
@@ -48,7 +59,8 @@ LINK = np.dtype(
         ("safe_wait", "f4"),  # The longest wait with which the queue stays clear of the link's start.
         ("spillback_cost", "f4"),  # The harm of each second beyond that.
         ("stale", "?"),  # Whether its entries must be rebuilt before it can quote.
-        ("varies", "?"),  # Whether its capacity, toll or delay changes over the day.
+        ("varies", "?"),  # Whether its speed, capacity, toll or delay changes over the day.
+        ("closed_to", "u2"),  # A bit for each main mode.
     ],
     align=True,
 )
@@ -60,10 +72,8 @@ ENTRY = np.dtype(
         ("curve", "f4"),
         ("leg", "i4"),
         ("blocked", "u2"),
-        (
-            "vacant",
-            "?",
-        ),  # A place kept free for an insertion. It mirrors the entry behind, so quotes need not care.
+        ("vacant", "?"),  # Kept free for an insertion. It mirrors the entry behind, so quotes need not care.
+        ("size", "u1"),  # The vehicle's flow units, in steps of `SIZE_STEP`.
     ],
     align=True,
 )
@@ -79,13 +89,28 @@ class Ledger(NamedTuple):
     """The share of the day's traffic before each `PROFILE_STEP`, which makes the slots about equally full."""
     value_of_time: NDArray[np.float32]
     """The score that each leg loses by a second of delay, or `WITHDRAWN`."""
+    size: NDArray[np.uint8]
+    """By leg, as in its entries."""
     knock_on: Floats
     """One number: the share of the harm to a follower's own followers that counts, from 0 to 1."""
-    metres: Floats
+    roads: DriveTimes
     capacity_factors: StepFunctions
     tolls: StepFunctions
+    toll_at_entry: bool
+    """Whether a toll is due only on coming from a link that has none."""
+    toll_at_start: bool
+    """Whether it is also due on leaving a first link that has one."""
     delays: StepFunctions
     """Seconds by which a car that reaches a link's end is held up, for routing on mean travel times."""
+
+
+class Vehicle(NamedTuple):
+    """The one that a quote is for."""
+
+    top_speed: float = np.inf
+    flow_units: float = 1.0
+    mode_bit: int = 1
+    """That of its mode in `closed_to`."""
 
 
 class Quote(NamedTuple):
@@ -103,12 +128,15 @@ def free_flow_ledger(network: Network) -> Ledger:
     nothing = step_functions(LinkWindows(), len(links), np.add)
     return Ledger(
         links=links,
-        entries=np.array([(np.inf, 0, 0, 0, NO_FOLLOWER, 0, False)], ENTRY),
+        entries=np.array([(np.inf, 0, 0, 0, NO_FOLLOWER, 0, False, 0)], ENTRY),
         slot_start=np.zeros(1, np.int32),
         time_profile=np.zeros(PROFILE_STEPS + 1),
         value_of_time=np.empty(0, np.float32),
         knock_on=np.ones(1),
-        metres=network.length,
+        size=np.empty(0, np.uint8),
+        roads=drive_times_on(network, LinkChanges()),
+        toll_at_entry=False,
+        toll_at_start=False,
         capacity_factors=step_functions(LinkWindows(), len(links), np.multiply),
         tolls=nothing,
         delays=nothing,
@@ -122,7 +150,16 @@ def empty_ledger(scenario: Scenario) -> Ledger:
     ledger.links["headway"] = parameters.headway
     ledger.links["varies"][scenario.capacity_factors.link] = True
     ledger.links["varies"][scenario.tolls.link] = True
-    return ledger._replace(capacity_factors=parameters.capacity_factors, tolls=parameters.tolls)
+    ledger.links["varies"][scenario.speed_changes.link] = True
+    for bit, mode in enumerate(scenario.settings.main_modes):
+        ledger.links["closed_to"][~scenario.network.open_to(mode)] |= 1 << bit
+    return ledger._replace(
+        roads=drive_times(scenario),
+        capacity_factors=parameters.capacity_factors,
+        tolls=parameters.tolls,
+        toll_at_entry=isinstance(scenario.tolls, CordonTolls | AreaTolls),
+        toll_at_start=isinstance(scenario.tolls, AreaTolls),
+    )
 
 
 @inline
@@ -180,18 +217,18 @@ def next_token(ledger: Ledger, number: int, time: float) -> tuple[float, float]:
 
 
 @inline
-def quote(ledger: Ledger, number: int, ready: float) -> Quote:
+def quote(ledger: Ledger, number: int, ready: float, flow_units: float) -> Quote:
     """What it costs to leave a link, for a car that reaches its end at `ready`."""
-    return quote_from(ledger, number, near(ledger, ledger.links[number], ready), ready)
+    return quote_from(ledger, number, near(ledger, ledger.links[number], ready), ready, flow_units)
 
 
 @inline
-def quote_from(ledger: Ledger, number: int, at: int, ready: float) -> Quote:
+def quote_from(ledger: Ledger, number: int, at: int, ready: float, flow_units: float) -> Quote:
     """`quote`, given the result of `near`."""
     link = ledger.links[number]
     behind = _entry_behind(ledger, at, ready)
     leave, headway = next_token(ledger, number, max(ready, behind.token))
-    held = headway + behind.blocked
+    held = headway * flow_units + behind.blocked
     push = max(0.0, min(held, leave + held - max(behind.ready, behind.token)))
     harm = push * (behind.slope + behind.curve * min(push, headway))
     spillback = link.spillback_cost * max(0.0, leave - ready - link.safe_wait)
@@ -212,8 +249,22 @@ def crowding(link: Record) -> float:
 
 
 @inline
-def toll(ledger: Ledger, number: int, time: float) -> float:
-    return look_up(ledger.tolls, number, time)[0] if ledger.links[number].varies else 0.0
+def seconds_to_drive(ledger: Ledger, number: int, entered: float, vehicle: Vehicle) -> float:
+    link = ledger.links[number]
+    if link.varies or vehicle.top_speed < np.inf:
+        return float(drive_time(ledger.roads, number, entered, vehicle.top_speed))
+    return float(link.drive)
+
+
+@inline
+def toll(ledger: Ledger, number: int, time: float, before: int, is_start: bool) -> float:
+    """The toll for entering a link from the one `before`, which `is_start` if the leg began on it."""
+    if not ledger.links[number].varies:
+        return 0.0
+    may_be_inside = ledger.toll_at_entry and not (is_start and ledger.toll_at_start)
+    if may_be_inside and look_up(ledger.tolls, before, time)[0] != 0:
+        return 0.0
+    return look_up(ledger.tolls, number, time)[0]
 
 
 @inline

@@ -9,7 +9,7 @@ from kineplan.parallel import run_tasks
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, gather, offsets
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.routing.graph import Graph, road_graph, with_seconds
-from kineplan.traffic.routing.ledger import Ledger, free_flow_ledger
+from kineplan.traffic.routing.ledger import Ledger, Vehicle, free_flow_ledger
 from kineplan.traffic.routing.search import CostWeights, Search, SearchLimits, find_route, new_search
 
 TRIPS_PER_TASK = 2048
@@ -27,6 +27,7 @@ class Routes(NamedTuple):
 class _Roads(NamedTuple):
     graph: Graph
     ledger: Ledger
+    vehicle: Vehicle
     weights: CostWeights
     limits: SearchLimits
 
@@ -36,7 +37,9 @@ def cheapest_routes(
 ) -> Routes:
     """A route for each of one or more rows of (origin link, destination link, second of departure)."""
     tasks = np.split(np.array(trips, np.int32, order="C"), range(TRIPS_PER_TASK, len(trips), TRIPS_PER_TASK))
-    done = run_tasks(_route_task, _Roads(graph, ledger, weights, SearchLimits()), tasks, threads=threads)
+    done = run_tasks(
+        _route_task, _Roads(graph, ledger, Vehicle(), weights, SearchLimits()), tasks, threads=threads
+    )
     parts = [part for task in done for part in task]
     return Routes(
         first=offsets(np.concatenate([np.diff(part.first) for part in parts])),
@@ -89,7 +92,7 @@ def _route_task(roads: _Roads, trips: Indices) -> list[Routes]:
 @lean_kernel
 def _route_trips(roads: _Roads, search: Search, trips: Indices, found: Routes) -> int:
     """Route trips until `found` is full, and return how many are done."""
-    graph, ledger, weights, limits = roads
+    graph, ledger, vehicle, weights, limits = roads
     for trip in range(len(trips)):
         origin = int64(trips[trip, 0])
         destination = int64(trips[trip, 1])
@@ -99,7 +102,7 @@ def _route_trips(roads: _Roads, search: Search, trips: Indices, found: Routes) -
             found.seconds[trip] = 0
         else:
             time = float(trips[trip, 2])
-            begins = find_route(graph, ledger, search, weights, limits, origin, destination, time)
+            begins = find_route(graph, ledger, search, vehicle, weights, limits, origin, destination, time)
             route = search.route[begins:]
             found.seconds[trip] = search.labels[-1].cost
         at = found.first[trip]

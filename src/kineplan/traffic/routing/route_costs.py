@@ -13,12 +13,14 @@ from kineplan.traffic.base.arrays import Indices, Records
 from kineplan.traffic.routing.ledger import (
     NO_FOLLOWER,
     Ledger,
+    Vehicle,
     added_harm,
     arrival,
     crowding,
     near,
     preload,
     quote_from,
+    seconds_to_drive,
     toll,
 )
 
@@ -45,7 +47,9 @@ class Utilities(NamedTuple):
 
 
 @part
-def drive(ledger: Ledger, route: Indices, cars: Records, utilities: Utilities, log: Records) -> None:
+def drive(
+    ledger: Ledger, route: Indices, cars: Records, vehicle: Vehicle, utilities: Utilities, log: Records
+) -> None:
     """Take test cars from the start of `route` to its end. Unless `log` is empty, it follows the last car."""
     metres = 0.0
     crowded = 0.0
@@ -60,10 +64,12 @@ def drive(ledger: Ledger, route: Indices, cars: Records, utilities: Utilities, l
                 preload(ledger, route[step + 2], cars[at].time + 120)
         if step:
             crowded += crowding(link)
-            metres += ledger.metres[number] if utilities.metre else 0.0
+            metres += ledger.roads.metres[number] if utilities.metre else 0.0
             for car in cars:
-                car.cost += utilities.money * toll(ledger, number, car.time + 1)
-                car.time += 1 + link.drive
+                car.cost += utilities.money * toll(
+                    ledger, number, car.time + 1, int64(route[step - 1]), step == 1
+                )
+                car.time += 1 + seconds_to_drive(ledger, number, car.time + 1, vehicle)
         ready = cars[-1].time
         harm = 0.0
         if step < len(route) - 1:
@@ -71,7 +77,7 @@ def drive(ledger: Ledger, route: Indices, cars: Records, utilities: Utilities, l
                 car.near = near(ledger, link, car.time)
                 prefetch(ledger.entries, car.near)
             for car in cars:
-                offer = quote_from(ledger, number, car.near, car.time)
+                offer = quote_from(ledger, number, car.near, car.time, vehicle.flow_units)
                 harm, car.charged = added_harm(offer, car.follower, car.charged)
                 car.cost += utilities.harm * harm
                 car.time = offer.leave

@@ -16,11 +16,13 @@ from kineplan.traffic.routing.graph import OUT_OF_REACH, TICKS, Graph, lower_bou
 from kineplan.traffic.routing.ledger import (
     NO_FOLLOWER,
     Ledger,
+    Vehicle,
     added_harm,
     arrival,
     crowding,
     preload,
     quote,
+    seconds_to_drive,
     toll,
 )
 
@@ -79,6 +81,7 @@ def find_route(
     graph: Graph,
     ledger: Ledger,
     search: Search,
+    vehicle: Vehicle,
     weights: CostWeights,
     limits: SearchLimits,
     origin: int,
@@ -94,7 +97,7 @@ def find_route(
     goal = len(labels) - 1
     start = graph.after[origin]
     target = graph.before[destination]
-    number = _begin(search, start, time)
+    number = _begin(search, start, origin, time)
     visited = 0
     while heap[0] and visited < limits.most_visits:
         vertex = pop(heap)
@@ -119,7 +122,10 @@ def find_route(
             if cost >= there.cost or hopeless:
                 continue
             link = ledger.links[arc.link]
-            ready = here.time + link.drive
+            if link.closed_to & vehicle.mode_bit:
+                continue
+            seconds = seconds_to_drive(ledger, arc.link, here.time, vehicle)
+            ready = here.time + seconds
             harm = 0.0
             charged = 0.0
             follower = NO_FOLLOWER
@@ -128,12 +134,13 @@ def find_route(
             elif head == goal:
                 leave = arrival(ledger, arc.link, ready)
             else:
-                offer = quote(ledger, arc.link, ready)
+                offer = quote(ledger, arc.link, ready, vehicle.flow_units)
                 leave = offer.leave
                 follower = offer.follower
                 harm, charged = added_harm(offer, here.follower, here.charged)
                 harm += crowding(link)
-            cost += leave - ready + weights.harm * harm + weights.money * toll(ledger, arc.link, here.time)
+            money = toll(ledger, arc.link, here.time, here.link, vertex == start)
+            cost += leave - ready + (seconds - link.drive) + weights.harm * harm + weights.money * money
             if cost < there.cost and cost + there.remaining <= limits.most_cost:
                 there.cost = cost
                 there.time = leave + 1
@@ -149,7 +156,7 @@ def find_route(
 
 
 @inline
-def _begin(search: Search, start: int, time: float) -> int:
+def _begin(search: Search, start: int, origin: int, time: float) -> int:
     """Label the start and the goal, and return the new search's number. Older labels need no clearing."""
     goal = search.labels[-1]
     number = abs(goal.search) + 1
@@ -160,6 +167,7 @@ def _begin(search: Search, start: int, time: float) -> int:
     here.search = number
     here.cost = 0
     here.time = time
+    here.link = origin
     here.charged = 0
     here.follower = NO_FOLLOWER
     search.heap[0] = 0

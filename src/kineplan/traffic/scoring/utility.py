@@ -2,7 +2,8 @@
 
 An activity earns utility that grows with the logarithm of the time spent at it while it is open. Waiting,
 coming late and leaving early cost at their own rates. A leg costs by its time and its distance, plus its
-mode's constants. A person's last activity and her first are one stay over night, if they are of one type.
+mode's constants. A rider's wait at the stop has a rate of its own, and each change of vehicle a cost. A
+person's last activity and her first are one stay over night, if they are of one type.
 """
 
 import numpy as np
@@ -18,7 +19,13 @@ from kineplan.traffic.scoring.rules import LegRules, Rules, leg_rules, scoring_r
 DAY = 86400.0
 
 
-def score_persons(scenario: Scenario, legs: Legs, times: Times, stuck: np.ndarray | bool = False) -> Floats:
+def score_persons(
+    scenario: Scenario,
+    legs: Legs,
+    times: Times,
+    stuck: np.ndarray | bool = False,
+    boarded: Floats | None = None,
+) -> Floats:
     """Each person's score before tolls.
 
     Args:
@@ -26,13 +33,27 @@ def score_persons(scenario: Scenario, legs: Legs, times: Times, stuck: np.ndarra
         legs: Those that were travelled.
         times: When things happened.
         stuck: Who was taken out of the simulation before the end of her plan.
+        boarded: By leg, when the rider got on a transit vehicle; NaN for one who did not.
     """
     rules = scoring_rules(scenario)
     for_legs = leg_rules(scenario, legs)
     metres = leg_metres(scenario, legs) if for_legs.modes["per_metre"].any() else legs.metres
     score = np.empty(len(scenario.population))
     _score_all(rules, for_legs, legs.arrays, frozen(times), frozen(metres), score)
+    if boarded is not None and legs.ridden.any():
+        score += _boarding_scores(scenario, for_legs, legs, boarded - times.leg_departure)
     return score + rules.stuck[rules.group] * stuck
+
+
+def _boarding_scores(scenario: Scenario, for_legs: LegRules, legs: Legs, waits: Floats) -> Floats:
+    """By person, what her waits at stops and her changes of vehicle add."""
+    rides = np.flatnonzero(~np.isnan(waits))
+    origin = legs.origin[rides]
+    person = scenario.population.person[origin]
+    rule = for_legs.modes[for_legs.row[person], legs.mode[rides]]
+    changes = np.diff(origin, prepend=-1) == 0
+    utils = rule["waiting"] * waits[rides] + rule["line_switch"] * changes
+    return np.bincount(person, utils, len(scenario.population)).astype(float)
 
 
 def leg_metres(scenario: Scenario, legs: Legs) -> Floats:
@@ -97,18 +118,22 @@ def _legs_score(
 ) -> float:
     group = rules.group[person]
     first = legs.first[rules.first[person]]
+    trip_begins = first
     score = 0.0
     for leg in range(first, legs.first[rules.first[person + 1]]):
         arrival = times.leg_arrival[leg]
         if np.isnan(arrival):
             break
-        mode = for_legs.modes[group, legs.mode[leg]]
+        mode = for_legs.modes[for_legs.row[person], legs.mode[leg]]
         score += mode.per_second * (arrival - times.leg_departure[leg])
-        score += mode.constant + mode.per_metre * metres[leg]
+        repeats = mode.once_a_trip and not _is_first_by_its_mode(legs, trip_begins, leg)
+        score += (0.0 if repeats else mode.constant) + mode.per_metre * metres[leg]
         if _is_first_by_its_mode(legs, first, leg):
             score += mode.daily
         stage = legs.stage[leg].kind
-        if stage != NO_STAGE and not np.isnan(times.leg_departure[leg + 1]):
+        if stage == NO_STAGE:
+            trip_begins = leg + 1
+        elif not np.isnan(times.leg_departure[leg + 1]):
             score += stay_score(for_legs.stages[group, stage], arrival, times.leg_departure[leg + 1])
     return score
 

@@ -8,6 +8,7 @@ from kineplan.traffic import frames
 from kineplan.traffic.base.arrays import finite_mean
 from kineplan.traffic.formats.matsim.tables import add_tables
 from kineplan.traffic.records.day_record import DayRecord
+from kineplan.traffic.records.modes import mode_shares
 from kineplan.traffic.results import Result
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ class Day(DayRecord, Result):
     def trips(self) -> "pd.DataFrame":
         """A row for each trip."""
         return frames.trips(self)
+
+    @property
+    def legs(self) -> "pd.DataFrame":
+        """A row for each leg."""
+        return frames.legs(self)
 
     @property
     def persons(self) -> "pd.DataFrame":
@@ -54,6 +60,7 @@ class Day(DayRecord, Result):
             "trips": len(self.trip_seconds),
             **self.headline,
             "trip_to_work_min": finite_mean(self.trip_seconds[self.work_trips]) / 60,
+            "mode_shares": mode_shares(self),
             "mean_toll": self.mean_by_person(self.tolls_paid),
             "forced_moves": self.forced_moves,
             "notes": list(self.scenario.notes),

@@ -6,7 +6,7 @@ from kineplan.errors import InputError, KineplanError
 from kineplan.outputs import StrPath
 from kineplan.parallel import stop_if_cancelled
 from kineplan.traffic.base import heap
-from kineplan.traffic.base.arrays import Floats, Indices, Offsets
+from kineplan.traffic.base.arrays import Floats, Indices, Offsets, Records
 from kineplan.traffic.base.frozen import frozen
 from kineplan.traffic.loading import load
 from kineplan.traffic.model.checks import checked_plans
@@ -19,8 +19,9 @@ from kineplan.traffic.scoring.tolls import leg_tolls
 from kineplan.traffic.scoring.utility import score_persons
 from kineplan.traffic.simulation import queues
 from kineplan.traffic.simulation.day import Day
+from kineplan.traffic.simulation.morning import morning, with_more_holes
 from kineplan.traffic.simulation.revision import with_legs
-from kineplan.traffic.simulation.state import ACTIVITY_ENDS, NONE, TELEPORT_ENDS, morning
+from kineplan.traffic.simulation.state import ACTIVITY_ENDS, NONE, TELEPORT_ENDS
 
 LONGEST_DAY = 100 * 86400
 """Where no end time is set, those still under way after this many seconds count as stuck."""
@@ -75,12 +76,12 @@ class Simulation:
     @property
     def leg(self) -> Indices:
         """The leg that each person is on, or else her next."""
-        return self._state.agents["leg"].copy()
+        return self._persons["leg"].copy()
 
     @property
     def position(self) -> Offsets:
         """Where each person's car is in `plans.legs.route_links`; -1 if she is not driving."""
-        return self._state.agents["at"].copy()
+        return self._persons["at"].copy()
 
     @property
     def departure(self) -> Floats:
@@ -95,8 +96,9 @@ class Simulation:
     def advance(self, until: float) -> None:
         """Run the seconds before `until`."""
         stop_if_cancelled()
-        if self._day is None:
-            queues.advance(self._state, int(min(until, self.scenario.settings.end_time + 1, LONGEST_DAY)))
+        stop = int(min(until, self.scenario.settings.end_time + 1, LONGEST_DAY))
+        while self._day is None and not queues.advance(self._state, stop):
+            self._state = with_more_holes(self._state)
 
     def revise(self, plans: Plans) -> None:
         """Follow `plans` from now on.
@@ -121,17 +123,31 @@ class Simulation:
         self._day = self._day or self._scored_day()
         return self._day
 
+    @property
+    def _persons(self) -> Records:
+        return self._state.agents[: len(self.scenario.population)]
+
+    def _riders(self) -> Indices:
+        """The persons who wait at a stop, or are on board."""
+        state = self._state
+        legs = self.plans.legs
+        under_way = ~np.isnan(state.times.leg_departure) & np.isnan(state.times.leg_arrival)
+        riding = under_way & legs.ridden & self.scenario.settings.drives_transit
+        return self.scenario.population.person[legs.origin[riding]]
+
     def _scored_day(self) -> Day:
         state = self._state
         rules = scoring_rules(self.scenario)
         times = frozen(state.times)
         passages = frozen(state.passages)
-        cut_off = state.agents["at"] != NONE
+        transit = frozen(state.transit.record._replace(passages=frozen(state.transit.record.passages)))
+        cut_off = self._persons["at"] != NONE
+        cut_off[self._riders()] = True
         cut_off[state.by_rank[heap.items_in(state.agenda)]] = True
-        stuck = np.where(cut_off, self.now - 1, state.stuck)
+        stuck = np.where(cut_off & np.isnan(state.stuck), self.now - 1, state.stuck)
         person = self.scenario.population.person[self.plans.legs.origin]
-        paid = np.bincount(person, leg_tolls(self.scenario, passages), len(stuck)).astype(float)
-        score = score_persons(self.scenario, self.plans.legs, times, ~np.isnan(stuck))
+        paid = np.bincount(person, leg_tolls(self.scenario, passages, person), len(stuck)).astype(float)
+        score = score_persons(self.scenario, self.plans.legs, times, ~np.isnan(stuck), transit.boarded)
         return Day(
             scenario=self.scenario,
             plans=self.plans,
@@ -139,8 +155,9 @@ class Simulation:
             **times._asdict(),
             left=passages.left,
             blocked=passages.blocked,
+            transit=transit,
             stuck=stuck,
-            score=score - paid * rules.money[rules.group],
+            score=score - paid * rules.money,
             tolls_paid=paid,
             forced_moves=int(state.clock["forced_moves"][0]),
         )
@@ -149,8 +166,10 @@ class Simulation:
         """Note when each person who is off the road, and has a trip ahead, moves next."""
         state = self._state
         people = self.scenario.population
-        has_legs_left = state.agents["leg"] < state.legs.first[people.first[1:]]
-        persons = np.flatnonzero(has_legs_left & (state.agents["at"] == NONE) & np.isnan(state.stuck))
+        has_legs_left = self._persons["leg"] < state.legs.first[people.first[1:]]
+        off_the_road = self._persons["at"] == NONE
+        off_the_road[self._riders()] = False
+        persons = np.flatnonzero(has_legs_left & off_the_road & np.isnan(state.stuck))
         leg = state.agents["leg"][persons]
         activity = state.activity[persons]
         times = state.times
@@ -165,4 +184,4 @@ class Simulation:
         due = time < np.inf
         second = np.ceil(np.clip(time[due], 0, NEVER)).astype(np.int64)
         keys = 2 * second + np.where(teleporting[due], TELEPORT_ENDS, ACTIVITY_ENDS)
-        heap.refill(state.agenda, keys, state.agents["rank"][persons[due]])
+        heap.refill(state.agenda, keys, state.rank[persons[due]])

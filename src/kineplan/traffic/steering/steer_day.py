@@ -25,6 +25,7 @@ from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.probes import MINUTE, minutes_between
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import LinkWindows
+from kineplan.traffic.scoring.effects import refuse_idle_incidents
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation
 from kineplan.traffic.steering.controller import FULL_RESPONSE, Controller
@@ -69,6 +70,7 @@ def steer(
     if not (1 <= every < np.inf and every == int(every)):
         raise InputError(f"every must be a whole number of minutes, at least 1, not {every}.")
     scenario, incidents = _load_incidents(load(scenario), incidents)
+    refuse_idle_incidents(scenario, incidents)
     persons = len(scenario.population)
     probes = choose_probes(persons, probe_share, seed)
     follows = np.random.default_rng([seed, 0]).permutation(persons) < compliance * persons

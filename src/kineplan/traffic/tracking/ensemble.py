@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from kineplan.compiled import inline, lean_kernel
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets, Records, offsets
+from kineplan.traffic.model.drive_times import DriveTimes, drive_times, top_speeds
 from kineplan.traffic.model.passages import NOT_LEFT, Passages, entered, reached_end
 from kineplan.traffic.model.plans import LegArrays
 from kineplan.traffic.model.windows import NEVER
@@ -63,6 +64,13 @@ class _Times(NamedTuple):
     """By passage, the seconds for which a full link ahead held the car back."""
 
 
+class _Speeds(NamedTuple):
+    """As in `Passages`."""
+
+    top_speed: Floats
+    roads: DriveTimes
+
+
 class Occupancy(NamedTuple):
     """By link, means and variances over the members. Cars are queued once they are due to have left."""
 
@@ -84,6 +92,7 @@ class Ensemble:
         self.scenario = days[0].scenario
         self.legs = days[0].plans.legs
         self._persons = persons
+        self._speeds = _Speeds(top_speeds(self.scenario, self.legs), drive_times(self.scenario))
         by_leg = (len(days), len(self.legs))
         by_passage = (len(days), len(days[0].left))
         self._times = _Times(
@@ -124,10 +133,10 @@ class Ensemble:
 
     def occupancy(self, time: float) -> Occupancy:
         """The vehicles on every link at `time`, in seconds."""
-        drive = self.scenario.network.drive_seconds
-        sums = np.zeros((2, 2, len(drive)))
-        scratch = np.empty((2, len(drive)), np.int32)
-        _count_vehicles(self.legs.arrays, self._times, drive, float(time), scratch, sums)
+        links = len(self.scenario.network.link_ids)
+        sums = np.zeros((2, 2, links))
+        scratch = np.empty((2, links), np.int32)
+        _count_vehicles(self.legs.arrays, self._times, self._speeds, float(time), scratch, sums)
         means = sums[:, 0] / len(self)
         mean_squares = sums[:, 1] / len(self)
         variances = (mean_squares - means**2).clip(0) * len(self) / max(1, len(self) - 1)
@@ -151,14 +160,15 @@ class Ensemble:
         times = _Times._make(each[:MEMBERS_FOR_FLOWS] for each in self._times)
         half_width = np.sqrt(6) * smoothing  # Of a triangle with that standard deviation.
         flows = np.zeros(len(links), FLOW)
-        drive = self.scenario.network.drive_seconds
-        _add_flows(self.legs.arrays, times, drive, first, passages, links, float(time), half_width, flows)
+        _add_flows(
+            self.legs.arrays, times, self._speeds, first, passages, links, float(time), half_width, flows
+        )
         return flows
 
 
 @lean_kernel
 def _count_vehicles(
-    legs: LegArrays, times: _Times, drive: Indices, time: float, counts: Indices, sums: Floats
+    legs: LegArrays, times: _Times, speeds: _Speeds, time: float, counts: Indices, sums: Floats
 ) -> None:
     """Sum each link's count, and its square, over the members.
 
@@ -166,7 +176,7 @@ def _count_vehicles(
     """
     for member in range(len(times.left)):
         counts[:] = 0
-        day = _passages_of(legs, times, drive, member)
+        day = _passages_of(legs, times, speeds, member)
         for leg in range(times.departure.shape[1]):
             if times.departure[member, leg] < time <= times.off_road[member, leg]:
                 first = legs.route_first[leg]
@@ -180,10 +190,16 @@ def _count_vehicles(
 
 
 @inline
-def _passages_of(legs: LegArrays, times: _Times, drive: Indices, member: int) -> Passages:
+def _passages_of(legs: LegArrays, times: _Times, speeds: _Speeds, member: int) -> Passages:
     departure = times.departure[member]
     return Passages(
-        legs.route_first, legs.route_links, departure, times.left[member], times.blocked[member], drive
+        legs.route_first,
+        legs.route_links,
+        departure,
+        times.left[member],
+        times.blocked[member],
+        speeds.top_speed,
+        speeds.roads,
     )
 
 
@@ -218,7 +234,7 @@ def _sort_by_link(legs: LegArrays, next_slot: Offsets, passages: Records) -> Non
 def _add_flows(
     legs: LegArrays,
     times: _Times,
-    drive: Indices,
+    speeds: _Speeds,
     first: Offsets,
     passages: Records,
     links: Offsets,
@@ -229,7 +245,7 @@ def _add_flows(
     """Entries and exits are weighted by a triangle about `time`, and stays by a box of half its width."""
     scale = 1 / (half_width * len(times.left))
     for member in range(len(times.left)):
-        day = _passages_of(legs, times, drive, member)
+        day = _passages_of(legs, times, speeds, member)
         for number in range(len(links)):
             flow = flows[number]
             for passage in passages[first[links[number]] : first[links[number] + 1]]:

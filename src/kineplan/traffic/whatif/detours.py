@@ -11,43 +11,45 @@ import numpy as np
 from kineplan.errors import InputError
 from kineplan.traffic.base.arrays import Flags, Indices
 from kineplan.traffic.model.network import Network, connected_core
-from kineplan.traffic.model.plans import CAR, NO_STAGE, Legs
+from kineplan.traffic.model.plans import NO_STAGE, Legs
+from kineplan.traffic.model.routes import NO_FAULT, route_faults
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.snapping import nearest_links
-from kineplan.traffic.routing.filling import filled_in_again, with_fastest_routes
+from kineplan.traffic.routing.filling import filled_in_again, preferences, with_fastest_routes
 from kineplan.traffic.routing.many_routes import fastest_routes
 from kineplan.traffic.whatif.link_changes import listed
 
 
 def on_network(city: Scenario, network: Network, move_activities: bool) -> Scenario:
     """`city` with a network of the same links, of which some are closed or changed."""
-    same_ways = np.array_equal(network.car, city.network.car) and np.array_equal(
+    same_ways = np.array_equal(network.modes, city.network.modes) and np.array_equal(
         network.freespeed, city.network.freespeed
     )
+    closed = network.modes != city.network.modes
     city = replace(city, network=network)
     if same_ways:
         return city
     old = city.plans.legs
-    blocked = old.driven & (
-        ~network.car[old.start_link] | (old.along_routes((~network.car).astype(float)) > 0)
-    )
+    blocked = route_faults(network, old).kind != NO_FAULT
     if move_activities and blocked.any():
         city = _with_reachable_activities(city)
     legs = city.plans.legs
     blocked |= old.driven & ((legs.start_link != old.start_link) | (legs.end_link != old.end_link))
-    legs = with_fastest_routes(network, legs, np.flatnonzero(blocked & ~legs.filled_in))
-    legs = filled_in_again(network, legs, city.teleports)
+    legs = with_fastest_routes(
+        network, legs, np.flatnonzero(blocked & ~legs.filled_in), preferences(city, legs)
+    )
+    legs = filled_in_again(city, legs)
     _refuse_lost_legs(city, legs, move_activities)
     city = replace(city, plans=replace(city.plans, legs=legs))
-    return (
-        city.with_notes(f"{blocked.sum():,} car legs now take the fastest way round.")
-        if blocked.any()
-        else city
-    )
+    if blocked.any():
+        city = city.with_notes(f"{blocked.sum():,} car legs now take the fastest way round.")
+    if city.timetable and closed[city.timetable.links].any():
+        city = city.with_notes("Transit keeps to its routes, and still drives the closed links.")
+    return city
 
 
 def _refuse_lost_legs(city: Scenario, legs: Legs, move_activities: bool) -> None:
-    lost = np.flatnonzero((legs.mode == CAR) & ~legs.driven)
+    lost = np.flatnonzero(legs.by_modes(city.settings.main_modes) & ~legs.driven)
     if len(lost):
         people = city.population
         person = people.ids[people.person[legs.origin[lost[0]]]]

@@ -15,6 +15,7 @@ from kineplan.traffic.builtin import MOST_PEOPLE
 from kineplan.traffic.loading import load
 from kineplan.traffic.model.sampling import select_persons
 from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.scoring.effects import refuse_idle_incidents, refuse_idle_tolls
 from kineplan.traffic.whatif.detours import on_network
 from kineplan.traffic.whatif.link_changes import Changes, changed_network
 
@@ -38,7 +39,7 @@ def edit(
 
     Args:
         scenario: A scenario, or what `load` takes.
-        close: Ids of links to close to cars. Legs that used one take the fastest way round.
+        close: Ids of links to close to all main modes. Legs that used one take the fastest way round.
         change: New values by link id, as in `{"6": {"lanes": 2}}`, or a table with a column "link". The
             names are capacity (cars an hour), capacity_factor, lanes, freespeed (m/s), speed_kmh and
             speed_mph. Capacity follows the lanes unless it is given. A capacity of 0 closes a link.
@@ -52,13 +53,19 @@ def edit(
     """
     city = load(scenario)
     closing = [close] if isinstance(close, str) else close
-    network, notes = changed_network(city.network, closing, {} if change is None else change, both_ways)
+    network, notes = changed_network(
+        city.network, city.settings.main_modes, closing, {} if change is None else change, both_ways
+    )
     if notes:
         city = on_network(city.with_notes(*notes), network, move_activities)
     if incidents is not None:
-        city = city.with_incidents(formats.read_incidents(incidents, network))
+        losses = formats.read_incidents(incidents, network)
+        refuse_idle_incidents(city, losses)
+        city = city.with_incidents(losses)
     if tolls is not None:
-        city = replace(city, tolls=city.tolls.joined(formats.read_tolls(tolls, network)))
+        charges = formats.read_tolls(tolls, network)
+        refuse_idle_tolls(city, charges)
+        city = replace(city, tolls=city.tolls.joined(charges))
     if demand != 1:
         persons = _sample(len(city.population), demand, seed)
         city = select_persons(city, persons).with_notes(

@@ -10,7 +10,7 @@ import numpy as np
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.tables import read_table
-from kineplan.traffic.model.network import Network, without_car
+from kineplan.traffic.model.network import Network, without_modes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,15 +29,18 @@ _LINK = ("link", "link_id")
 
 
 def changed_network(
-    network: Network, close: Iterable[str], change: Changes, both_ways: bool
+    network: Network, main_modes: tuple[str, ...], close: Iterable[str], change: Changes, both_ways: bool
 ) -> tuple[Network, list[str]]:
-    """The network after the changes, and a note on each kind of change."""
+    """The network after the changes, and a note on each kind of change. A closure is to all `main_modes`."""
+    is_road = network.open_to_any(main_modes)
     asked = list(change.items()) if isinstance(change, Mapping) else _read_changes(change, network)
     by_link: dict[int, Values] = {}
     for name, values in [*asked, *((name, {"capacity": 0}) for name in close)]:
-        link = find_link(network, name)
+        link = _find_link(network, name)
+        if not is_road[link]:
+            raise InputError(f"Link {name!r} is closed to cars already. Choose a link that cars use.")
         _check(name, values)
-        for each in [link, *(_opposite(network, link) if both_ways else [])]:
+        for each in [link, *(_opposite(network, is_road, link) if both_ways else [])]:
             if by_link.setdefault(each, values) != values:
                 raise InputError(f"Link {network.link_ids[each]!r} has two different changes. Give it one.")
     capacity = network.capacity.copy()
@@ -46,7 +49,7 @@ def changed_network(
     modes = network.modes.copy()
     for link, values in by_link.items():
         if 0 in values.values():
-            modes[link] = without_car(modes[link])
+            modes[link] = without_modes(modes[link], main_modes)
             continue
         lanes[link] = values.get("lanes", lanes[link])
         widening = lanes[link] / network.lanes[link] if network.lanes[link] else 1.0
@@ -54,19 +57,17 @@ def changed_network(
         for name in values.keys() & _SPEEDS.keys():
             speed[link] = values[name] * _SPEEDS[name]
     new = replace(network, capacity=capacity, lanes=lanes, freespeed=speed, modes=modes)
-    return new, _notes(network, new, list(by_link))
+    return new, _notes(network, new, main_modes, list(by_link))
 
 
-def find_link(network: Network, name: str) -> int:
-    """The number of a car link. Spaces in its id stand for the underscores that an import gave it."""
+def _find_link(network: Network, name: str) -> int:
+    """The number of a link. Spaces in its id stand for the underscores that an import gave it."""
     index = network.link_index
     link = index.get(str(name), index.get("_".join(str(name).split())))
     if link is None:
         similar = ", ".join(map(repr, get_close_matches(str(name)[:100], index)))
         fix = f"Similar ids are {similar}." if similar else "A report's map shows each link's id."
         raise InputError(f"The network has no link {name!r}. {fix}")
-    if not network.car[link]:
-        raise InputError(f"Link {name!r} is closed to cars already. Choose a link that cars use.")
     return link
 
 
@@ -75,9 +76,9 @@ def listed(ids: Iterable[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _opposite(network: Network, link: int) -> list[int]:
+def _opposite(network: Network, is_road: np.ndarray, link: int) -> list[int]:
     back = (network.from_node == network.to_node[link]) & (network.to_node == network.from_node[link])
-    return np.flatnonzero(back & network.car).tolist()
+    return np.flatnonzero(back & is_road).tolist()
 
 
 def _check(link: str, values: Values) -> None:
@@ -113,10 +114,15 @@ def _read_changes(source: "StrPath | pd.DataFrame", network: Network) -> list[tu
     return [(link, values) for link, values in rows if values]
 
 
-def _notes(old: Network, new: Network, links: list[int]) -> list[str]:
-    closed = [link for link in links if not new.car[link]]
-    changed = [link for link in links if new.car[link]]
-    notes = [f"Closed to cars: {listed(old.link_ids[closed])}."] if closed else []
+def _notes(old: Network, new: Network, main_modes: tuple[str, ...], links: list[int]) -> list[str]:
+    is_road = new.open_to_any(main_modes)
+    closed = [link for link in links if not is_road[link]]
+    changed = [link for link in links if is_road[link]]
+    notes = (
+        [f"Closed to {' and '.join(['cars', *main_modes[1:]])}: {listed(old.link_ids[closed])}."]
+        if closed
+        else []
+    )
     for link in changed[:5]:
         states = [
             f"{each.capacity[link]:,.6g} cars/h, {each.lanes[link]:g} lanes, "

@@ -26,7 +26,7 @@ from kineplan.traffic.planning.choice.planner import fitted_to
 from kineplan.traffic.planning.plan import plan
 from kineplan.traffic.planning.token_prices import balanced, token_prices
 from kineplan.traffic.results import Result
-from kineplan.traffic.routing.ledger import Ledger
+from kineplan.traffic.routing.ledger import Ledger, Vehicle
 from kineplan.traffic.routing.route_costs import LOG, TEST_CAR, Utilities, drive
 from kineplan.traffic.scoring.rules import scoring_rules
 from kineplan.traffic.simulation.day import Day
@@ -175,8 +175,7 @@ def _as_windows(cents: Indices, seconds: int) -> LinkWindows:
 
 def _utility_of_money(scenario: Scenario) -> float:
     """The mean over persons, which must be positive for a toll to move anyone."""
-    rules = scoring_rules(scenario)
-    money = float(rules.money[rules.group].mean())
+    money = float(scoring_rules(scenario).money.mean())
     if money <= 0:
         raise InputError(f"In {scenario.name} money is worth nothing. Set marginalUtilityOfMoney above 0.")
     return money
@@ -193,7 +192,7 @@ def _add_test_drives(
             continue
         for offset in OFFSETS:
             entered = car[0].time = max(0.0, day.leg_departure[leg] + offset)
-            drive(ledger, route, car, Utilities(0.0, 0.0, 0.0), log)
+            drive(ledger, route, car, Vehicle(day.top_speed[leg], 1.0, 1), Utilities(0.0, 0.0, 0.0), log)
             for step in range(len(route) - 1):
                 period = min(int(entered // seconds), sums.shape[2] - 1)
                 sums[0, route[step], period] += log[step].harm

@@ -3,19 +3,20 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from math import inf, isfinite, isnan, nan
+from math import isfinite, isnan, nan
 from pathlib import Path
-from typing import Any, get_args
 from xml.etree.ElementTree import Element
 
 from kineplan.errors import InputError
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.matsim import finished_runs
+from kineplan.traffic.formats.matsim.downloads import download, is_url, local_copy
 from kineplan.traffic.formats.problems import Problems
-from kineplan.traffic.model.parameters import EndRule, Settings
 
 TOLLS_INSTRUCTION = "kineplan-tolls"
 """Names a toll file where MATSim does not look: without its road-pricing extension it refuses that module."""
 _RENAMED = {"plancalcscore": "scoring", "controler": "controller", "planscalcroute": "routing"}
+_CURRENT_NAMES = ("scoring", "controller", "routing", "replanning")
 
 
 @dataclass
@@ -25,7 +26,11 @@ class Params:
     path: Path
     problems: Problems
     place: str
+    downloads: bool = False
+    """Whether a needed file that is named by URL is fetched."""
     values: dict[str, Element] = field(default_factory=dict)
+    follows: frozenset[str] = frozenset()
+    """For a set, the values of its parent that stand before it."""
     sets: list[tuple[str, "Params"]] = field(default_factory=list)
 
     def add(self, element: Element) -> "Params":
@@ -33,7 +38,9 @@ class Params:
             if child.tag == "param":
                 self.values[child.get("name", "").strip().lower()] = child
             elif child.tag == "parameterset":
-                inner = Params(self.path, self.problems, xmlfile.place(self.path, child))
+                inner = Params(
+                    self.path, self.problems, xmlfile.place(self.path, child), follows=frozenset(self.values)
+                )
                 self.sets.append((child.get("type", "").lower(), inner.add(child)))
         return self
 
@@ -99,26 +106,43 @@ class Params:
         path = self.file(name)
         if path is None:
             raise InputError(f'{self.place}: {name} is not set. Add <param name="{name}" value="FILE"/>.')
-        if not path.is_file():
-            where = xmlfile.place(self.path, self.values[name.lower()])
-            text = self.text(name)
-            cause = f"{text} is not fetched. Download it" if "://" in text else f"{path} is missing. Find it"
-            raise InputError(f"{where}: {name} {cause}, and give its path relative to the config.")
-        return path
+        text = self.text(name)
+        if is_url(text) and self.downloads:
+            download(text, self.path.parent)
+        if path.is_file():
+            return path
+        where = f"{xmlfile.place(self.path, self.values[name.lower()])}: {name}"
+        if is_url(text):
+            raise InputError(
+                f"{where} {text} is not fetched. Put {path.name} beside the config, or give --download."
+            )
+        raise InputError(f"{where} {path} is missing. Find it, and give its path relative to the config.")
 
 
 class Config:
     """The modules of a config file. One that appears twice is merged, and one that is absent is empty."""
 
-    def __init__(self, path: Path, problems: Problems, *, exists: bool = True) -> None:
+    def __init__(
+        self, path: Path, problems: Problems, *, exists: bool = True, downloads: bool = False
+    ) -> None:
         self.path = path
+        self.has_current_names = False
+        self._downloads = downloads
         self._problems = problems
         self._modules: dict[str, Params] = {}
+        self.values_of_run: dict[tuple[str, str], str] = {}
+        """Those that differ from the file's, because it is in the output folder of a run."""
         if not exists:
             return
         root, modules = xmlfile.stream(path, ["config"], ["module"])
         for module in modules:
             self[module.get("name", "")].add(module)
+            self.has_current_names |= module.get("name", "").lower() in _CURRENT_NAMES
+        for (module_name, name), value in finished_runs.values_of_run(path).items():
+            # A run also writes files that it had no input for. Only vehicles can then matter: code made them.
+            if self[module_name].text(name) or name == "vehiclesFile":
+                self[module_name].values[name.lower()] = Element("param", root.attrib, name=name, value=value)
+                self.values_of_run[module_name, name] = value
         if tolls := root.get(f"?{TOLLS_INSTRUCTION}"):
             self["roadpricing"].values.setdefault("tolllinksfile", Element("param", root.attrib, value=tolls))
 
@@ -128,7 +152,7 @@ class Config:
         return cls(Path(name), problems, exists=False)
 
     def __getitem__(self, name: str) -> Params:
-        empty = Params(self.path, self._problems, f"{self.path}, module {name}")
+        empty = Params(self.path, self._problems, f"{self.path}, module {name}", self._downloads)
         return self._modules.setdefault(module_key(name), empty)
 
     def files(self) -> Iterator[Path]:
@@ -152,6 +176,8 @@ def named_file(config: Path, name: str, value: str) -> Path | None:
 
 
 def _resolved(config: Path, value: str) -> Path:
+    if is_url(value):
+        return local_copy(value, config.parent)
     path = config.parent / value.replace("\\", "/")
     candidates = (Path(f"{path}{ending}") for ending in ("", ".gz", ".zst"))
     return next(filter(os.path.isfile, candidates), path)
@@ -166,28 +192,9 @@ def find_config(path: Path) -> Path:
     """`path` itself or, if it is a folder, the config in it."""
     if not path.is_dir():
         return path
-    found = sorted(path.glob("config.xml")) or sorted(path.glob("*[cC]onfig*.xml"))
+    patterns = ("config.xml", f"*{finished_runs.CONFIG}", "*[cC]onfig*.xml")
+    found = next(filter(None, (sorted(path.glob(pattern)) for pattern in patterns)), [])
     if len(found) != 1:
         cause = f"holds {', '.join(file.name for file in found)}" if found else "holds no config.xml"
         raise InputError(f"{path} {cause}. Name the config file, or make one with `kineplan import`.")
     return found[0]
-
-
-def read_settings(config: Config) -> Settings:
-    qsim = config["qsim"]
-    transit = config["transit"]
-    rule: Any = config["plans"].choice("activityDurationInterpretation", get_args(EndRule))
-    stuck = qsim.number("stuckTime", 10.0) if ":" not in qsim.text("stuckTime") else qsim.time("stuckTime")
-    return Settings(
-        flow_factor=qsim.number("flowCapacityFactor", 1.0, positive=True),
-        storage_factor=qsim.number("storageCapacityFactor", 1.0, positive=True),
-        stuck_seconds=min(max(stuck, 0.0), xmlfile.MAX_SECONDS),
-        remove_stuck=qsim.flag("removeStuckVehicles"),
-        departures_first=qsim.flag("insertingWaitingVehiclesBeforeDrivingVehicles", True),
-        start_time=qsim.time("startTime", 0.0),
-        end_time=qsim.time("endTime", inf) or inf,
-        end_rule=rule,
-        transit_modes=tuple(sorted(transit.names("transitModes", "pt")))
-        if transit.flag("useTransit")
-        else (),
-    )

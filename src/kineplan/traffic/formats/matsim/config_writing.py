@@ -9,10 +9,11 @@ import numpy as np
 
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.config import TOLLS_INSTRUCTION, module_key
-from kineplan.traffic.formats.matsim.scoring import ACTIVITY_TIMES, MODE_RATES, RATES, WALKS, is_read
+from kineplan.traffic.formats.matsim.scoring import ACTIVITY_TIMES, MODE_RATES, RATES, is_read
 from kineplan.traffic.formats.matsim.teleports import DEFAULTS
-from kineplan.traffic.model.parameters import ActivityScoring, Scoring, Teleport, standard_modes
+from kineplan.traffic.model.parameters import WALKS, ActivityScoring, Scoring, Teleport, standard_modes
 from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.scoring.tastes import TASTE_RATES
 
 _STRATEGIES = {"ChangeExpBeta": 0.8, "ReRoute": 0.1, "TimeAllocationMutator": 0.1}
 _TOLLS_ADVICE = """ MATSim charges these tolls with its roadpricing extension and this module:
@@ -74,6 +75,9 @@ class ConfigDocument:
             insertingWaitingVehiclesBeforeDrivingVehicles=settings.departures_first,
             startTime=_time(settings.start_time),
             endTime=_time(settings.end_time),
+            mainMode=",".join(settings.main_modes) if settings.main_modes[1:] else None,
+            linkDynamics="PassingQ" if settings.passing else None,
+            trafficDynamics=settings.dynamics if settings.dynamics != "queue" else None,
         )
 
     def set_scoring(self, scenario: Scenario) -> None:
@@ -143,6 +147,11 @@ class ConfigDocument:
         parent = self._add_set(
             self._module("planCalcScore"), "scoringParameters", subpopulation=group or None, **rates
         )
+        if scoring.income_exponent or scoring.mode_tastes:
+            varied = ",".join(TASTE_RATES) if scoring.mode_tastes else None
+            self._add_set(
+                parent, "tasteVariations", incomeExponent=scoring.income_exponent, variationsOf=varied
+            )
         stages = dict.fromkeys(stage_kinds, ActivityScoring(scored=False))
         for kind, activity in {**stages, **scoring.activities}.items():
             self._add_set(

@@ -4,26 +4,35 @@ Events are not recorded while the day runs, but told from its record. Each *mome
 departure, stands for one event or a few. Moments are sorted and spelt a stretch of time at a time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from kineplan.outputs import StrPath
 from kineplan.progress import progress_bar
-from kineplan.traffic.base.arrays import Floats
+from kineplan.traffic.base.arrays import Floats, Objects, objects
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.matsim.transit_events import Event, TransitEvents
 from kineplan.traffic.formats.xmlfile import escape, escaped
-from kineplan.traffic.model.passages import NOT_LEFT
+from kineplan.traffic.model.passages import NOT_LEFT, Passages
 from kineplan.traffic.model.plans import NO_STAGE
 from kineplan.traffic.records.day_record import DayRecord
+from kineplan.traffic.records.modes import leg_vehicles
 
 _MOMENTS_PER_BLOCK = 200_000
-_DEPARTS, _ENTERS_TRAFFIC, _CROSSES, _ARRIVES, _GETS_STUCK, _PAYS = range(6)
+_DEPARTS, _BOARDS, _ENTERS_TRAFFIC, _CROSSES, _ARRIVES, _GETS_STUCK, _PAYS = range(7)
 """What can happen on a leg, in its order within a second."""
 
-Event = tuple[str, str]
-"""Its type, and its other attributes as text."""
+
+class _Lines(NamedTuple):
+    """The texts of some moments, after the keys by which they are sorted. The last key counts most."""
+
+    moment: np.ndarray
+    leg: np.ndarray
+    time: np.ndarray
+    text: Objects
 
 
 def write_events(day: DayRecord, path: StrPath) -> None:
@@ -43,6 +52,8 @@ class _Events:
         self.people = day.scenario.population
         self.legs = day.plans.legs
         self.persons = escaped(self.people.ids)[day.leg_person]
+        self.vehicles = escaped(leg_vehicles(day))
+        self.waits = self.legs.ridden & day.scenario.settings.drives_transit
         self.links = escaped(day.scenario.network.link_ids)
         self.kinds = escaped(self.people.kinds)
         self.stage_kinds = escaped(self.legs.stage_kinds)
@@ -51,27 +62,35 @@ class _Events:
     def text(self) -> Iterator[str]:
         day = self.day
         moments = self.moments()
-        first = self.legs.route_first
-        sample = np.sort(np.concatenate([day.left[::100], *(times[::100] for times in moments.values())]))
+        transit = TransitEvents(day)
+        all_times: list[np.ndarray] = [day.left, day.transit.passages.left, transit.time, *moments.values()]
+        sample = np.sort(np.concatenate([times[::100] for times in all_times]))
         edges = np.unique(
             [0, *sample[sample >= 0][:: _MOMENTS_PER_BLOCK // 100].astype(int), np.iinfo(np.int32).max]
         )
         yield xmlfile.DECLARATION + '<events version="1.0">\n'
         for start, stop in pairwise(edges.tolist()):
-            at = np.flatnonzero((day.left >= start) & (day.left < stop))
-            legs = np.searchsorted(first, at, side="right") - 1
-            crosses = at + 1 < first[legs + 1]
-            at = at[crosses]
-            legs = legs[crosses]
-            texts = self.crossings(at, legs)
-            sort_keys: list[tuple[np.ndarray, ...]] = [(np.full(len(at), _CROSSES), legs, day.left[at])]
+            parts = [self.crossings(day.passages, self.vehicles, start, stop)]
             for moment, times in moments.items():
                 legs = np.flatnonzero((times >= start) & (times < stop))
-                texts += map(self.lines, [moment] * len(legs), legs.tolist(), times[legs].tolist())
-                sort_keys.append((np.full(len(legs), moment), legs, times[legs]))
-            order = np.lexsort([np.concatenate(key) for key in zip(*sort_keys, strict=True)])
-            yield "".join(np.array(texts, dtype=object)[order].tolist())
+                texts = [_lines(self.events(moment, leg), times[leg]) for leg in legs.tolist()]
+                parts.append(_Lines(np.full(len(legs), moment), legs, times[legs], objects(texts)))
+            parts += self.of_transit(transit, start, stop)
+            *sort_keys, lines = map(np.concatenate, zip(*parts, strict=True))
+            yield "".join(lines[np.lexsort(sort_keys)].tolist())
         yield "</events>\n"
+
+    def of_transit(self, transit: TransitEvents, start: int, stop: int) -> list[_Lines]:
+        """Within a second, runs come before legs."""
+        runs = len(transit.vehicles)
+        crossings = self.crossings(self.day.transit.passages, transit.vehicles, start, stop)
+        due = np.flatnonzero((transit.time >= start) & (transit.time < stop))
+        texts = objects(_lines(transit.events(moment), transit.time[moment]) for moment in due.tolist())
+        order = np.where(transit.step[due] > 0, _CROSSES + transit.step[due], _DEPARTS)
+        return [
+            crossings._replace(leg=crossings.leg - runs),
+            _Lines(order, transit.run[due] - runs, transit.time[due], texts),
+        ]
 
     def moments(self) -> dict[int, Floats]:
         """By leg, the time of each moment but its crossings; NaN for what never happened."""
@@ -92,32 +111,35 @@ class _Events:
         pays[last_leg] = np.fmax(day.stuck[payers], day.leg_arrival[last_leg])
         return {
             _DEPARTS: day.leg_departure,
+            _BOARDS: day.transit.boarded,
             _ENTERS_TRAFFIC: enters,
             _ARRIVES: day.leg_arrival,
             _GETS_STUCK: gets_stuck,
             _PAYS: pays,
         }
 
-    def crossings(self, at: np.ndarray, legs: np.ndarray) -> list[str]:
-        seconds, which = np.unique(self.day.left[at], return_inverse=True)
+    def crossings(self, passages: Passages, vehicles: Objects, start: int, stop: int) -> _Lines:
+        at = np.flatnonzero((passages.left >= start) & (passages.left < stop))
+        legs = np.searchsorted(passages.route_first, at, side="right") - 1
+        crosses = at + 1 < passages.route_first[legs + 1]
+        at = at[crosses]
+        legs = legs[crosses]
+        seconds, which = np.unique(passages.left[at], return_inverse=True)
         heads = np.array([f'\t<event time="{time}.0" type=' for time in seconds.tolist()], dtype=object)
-        left = self.links[self.legs.route_links[at]]
-        entered = self.links[self.legs.route_links[at + 1]]
-        columns = heads[which], self.persons[legs], left, entered
-        return [
+        left = self.links[passages.route_links[at]]
+        entered = self.links[passages.route_links[at + 1]]
+        columns = heads[which], vehicles[legs], left, entered
+        texts = [
             f'{head}"left link" vehicle="{car}" link="{old}" />\n'
             f'{head}"entered link" vehicle="{car}" link="{new}" />\n'
             for head, car, old, new in zip(*(column.tolist() for column in columns), strict=True)
         ]
-
-    def lines(self, moment: int, leg: int, time: float) -> str:
-        events = self.events(moment, leg)
-        return "".join([f'\t<event time="{time}" type="{kind}" {rest} />\n' for kind, rest in events])
+        return _Lines(np.full(len(at), _CROSSES), legs, passages.left[at], objects(texts))
 
     def events(self, moment: int, leg: int) -> list[Event]:
         legs = self.legs
         who = f'person="{self.persons[leg]}"'
-        car = f'vehicle="{self.persons[leg]}"'
+        car = f'vehicle="{self.vehicles[leg]}"'
         mode = self.modes[legs.mode[leg]]
         link = legs.end_link[leg] if moment == _ARRIVES else legs.start_link[leg]
         here = f'{who} link="{self.links[link]}"'
@@ -127,12 +149,18 @@ class _Events:
                 ("actend", f"{here} {self.activity_before(leg)}"),
                 ("departure", f'{here} legMode="{mode}"'),
             ]
+            if self.waits[leg]:
+                events.append(("waitingForPt", self.at_stop(leg)))
             return [*events, ("PersonEntersVehicle", f"{who} {car}")] if legs.driven[leg] else events
+        if moment == _BOARDS:
+            return [("PersonEntersVehicle", f"{who} {car}")]
         if moment == _ENTERS_TRAFFIC:
             return [("vehicle enters traffic", in_traffic)]
         if moment == _ARRIVES:
             if legs.driven[leg]:
                 events = [("vehicle leaves traffic", in_traffic), ("PersonLeavesVehicle", f"{who} {car}")]
+            elif self.waits[leg]:
+                events = [("PersonLeavesVehicle", f"{who} {car}")]
             else:
                 events = [("travelled", f'{who} distance="{float(legs.metres[leg])}" mode="{mode}"')]
             return [
@@ -151,6 +179,14 @@ class _Events:
         where = f'link="{self.links[legs.route(leg)[step]]}"'
         return [("vehicle aborts", f"{where} {car}"), ("stuckAndAbort", f'{who} {where} legMode="{mode}"')]
 
+    def at_stop(self, leg: int) -> str:
+        assert self.day.scenario.timetable
+        ride = self.legs.ride[leg]
+        access, egress = escaped(
+            self.day.scenario.timetable.stop_ids[[ride["access_stop"], ride["egress_stop"]]]
+        )
+        return f'agent="{self.persons[leg]}" atStop="{access}" destinationStop="{egress}"'
+
     def activity_before(self, leg: int) -> str:
         origin = self.legs.origin[leg]
         return self.real_activity(origin) if leg == self.legs.first[origin] else self.activity_after(leg - 1)
@@ -165,6 +201,10 @@ class _Events:
         return _activity(
             self.kinds[self.people.kind[activity]], self.people.activity_details.facility[activity]
         )
+
+
+def _lines(events: Iterable[Event], time: float) -> str:
+    return "".join([f'\t<event time="{time}" type="{kind}" {rest} />\n' for kind, rest in events])
 
 
 def _activity(kind: str, facility: str) -> str:

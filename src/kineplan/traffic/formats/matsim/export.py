@@ -21,7 +21,8 @@ from kineplan.traffic.formats.matsim.config_writing import ConfigDocument
 from kineplan.traffic.formats.matsim.copies import person_copies, vehicle_copies, with_copies
 from kineplan.traffic.formats.matsim.network_writing import network_xml
 from kineplan.traffic.formats.matsim.plans_writing import plans_xml
-from kineplan.traffic.formats.matsim.tolls import is_modelled, tolls_xml
+from kineplan.traffic.formats.matsim.return_links import checked_modes, with_return_links
+from kineplan.traffic.formats.matsim.tolls import tolls_xml
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.xmlfile import escape
 from kineplan.traffic.model.checks import checked_plans
@@ -82,6 +83,8 @@ class _Export:
             Config(self.original.config, Problems()) if self.original else Config.empty("", Problems())
         )
         self.config = ConfigDocument(self.original.config if self.original else None)
+        for (module, name), value in self.given.values_of_run.items():
+            self.config.set(module, **{name: value})
         self.files: dict[str, Content] = {}
         self._add_network()
         self._add_plans()
@@ -102,7 +105,7 @@ class _Export:
         self.files[CONFIG] = [self.config.text()]
 
     def _add_network(self) -> None:
-        network = self.scenario.network
+        network = with_return_links(self.scenario.network, checked_modes(self.given))
         if self.as_read and _same_network(network, self.as_read.network):
             self.files[NETWORK] = self.given["network"].needed_file("inputNetworkFile")
         else:
@@ -111,10 +114,11 @@ class _Export:
 
     def _add_plans(self) -> None:
         plans = self.scenario.plans
+        legs = plans.legs
         if self.original and _same_demand(self.scenario, self.original.scenario):
             self.files[PLANS] = self.original.plans_file
         else:
-            self.files[PLANS] = plans_xml(self.scenario, plans, plans.legs.driven & ~plans.legs.filled_in)
+            self.files[PLANS] = plans_xml(self.scenario, plans, (legs.driven | legs.ridden) & ~legs.filled_in)
         self.config.set("plans", inputPlansFile=PLANS)
 
     def _add_facilities(self) -> None:
@@ -151,8 +155,6 @@ class _Export:
         given = self._given_file("roadpricing", "tollLinksFile")
         if given and self.as_read and tolls.same_as(self.as_read.tolls):
             self.files[TOLLS] = given
-        elif given and not is_modelled(given):
-            raise InputError(f"{given} would be lost: its kind of toll cannot be joined with tolls on links.")
         elif given or len(tolls.link):
             self.files[TOLLS] = tolls_xml(tolls, self.scenario.network)
         if TOLLS in self.files:

@@ -13,13 +13,14 @@ from kineplan.errors import InputError
 from kineplan.traffic.base.arrays import Floats, Objects, objects
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.attributes import other_attributes, used
+from kineplan.traffic.formats.matsim.coordinates import CRS
+from kineplan.traffic.formats.matsim.return_links import RETURN_PREFIX
 from kineplan.traffic.formats.network_checks import checked, look_up, number_ids
 from kineplan.traffic.formats.problems import Place, Problems
 from kineplan.traffic.formats.xmlfile import LINE, number
 from kineplan.traffic.model.attributes import Attributes
 from kineplan.traffic.model.network import Network, NetworkAttributes
 
-CRS = "coordinateReferenceSystem"
 BANS = "disallowedNextLinks"
 QUANTITIES = ("length", "freespeed", "capacity", "permlanes")
 
@@ -40,6 +41,8 @@ def read_network(path: Path, problems: Problems, crs: str = "") -> Network:
     for element in elements:
         get = element.get
         name = get("id", "")
+        if name.startswith(RETURN_PREFIX):
+            continue
         if element.tag == "node":
             nodes.append((get(LINE), name, get("x"), get("y")))
             if others := other_attributes(element, _OF_NODE):

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.attributes import as_xml, element_xml
-from kineplan.traffic.formats.matsim.network import BANS, CRS
+from kineplan.traffic.formats.matsim.coordinates import CRS
+from kineplan.traffic.formats.matsim.network import BANS
 from kineplan.traffic.formats.xmlfile import escape, escaped
 from kineplan.traffic.model.attributes import NO_ATTRIBUTES, STRING, Attributes
 from kineplan.traffic.model.network import Network

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.traffic.base.arrays import Floats
+from kineplan.traffic.base.arrays import Flags, Floats
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.matsim.coordinates import declared_system, transformed
 from kineplan.traffic.formats.matsim.steps import Steps
 from kineplan.traffic.formats.network_checks import NO_LINK, UNKNOWN_LINK, snap
 from kineplan.traffic.formats.problems import Problems
@@ -19,6 +20,8 @@ class Points(NamedTuple):
 
     x: Floats
     y: Floats
+    is_off_link: Flags
+    """Which have coordinates, and not just a link."""
 
 
 class _Facility(NamedTuple):
@@ -27,16 +30,17 @@ class _Facility(NamedTuple):
     link: str | None = None
 
 
-def read_facilities(path: Path, steps: Steps, network: Network, problems: Problems) -> Points:
+def read_facilities(path: Path, crs: str, steps: Steps, network: Network, problems: Problems) -> Points:
     """Put the activities that name no link on their facility's.
 
-    Return where each one's facility is, or NaN.
+    Return where each one's facility is, or NaN. The file is in the system `crs`, unless it declares another.
     """
+    root, elements = xmlfile.stream(path, ["facilities"], ["facility"])
     facilities = {
         each.get("id"): _Facility(
             xmlfile.number(each.get("x")), xmlfile.number(each.get("y")), each.get("linkId")
         )
-        for each in xmlfile.stream(path, ["facilities"], ["facility"])[1]
+        for each in elements
     }
     for step in np.flatnonzero((steps.link == NO_LINK) & (steps.facility != "")).tolist():
         name = steps.facility[step]
@@ -55,7 +59,8 @@ def read_facilities(path: Path, steps: Steps, network: Network, problems: Proble
     x = np.array([facilities.get(name, unknown).x for name in steps.facility])
     y = np.array([facilities.get(name, unknown).y for name in steps.facility])
     known = np.maximum(np.abs(x), np.abs(y)) < xmlfile.MAX_METRES
-    return Points(np.where(known, x, nan), np.where(known, y, nan))
+    x, y = np.where(known, [x, y], nan)
+    return Points(*transformed(x, y, declared_system(root, crs), network.crs, path), known)
 
 
 def locate(steps: Steps, network: Network, facilities: Points | None, problems: Problems) -> Points:
@@ -82,4 +87,4 @@ def locate(steps: Steps, network: Network, facilities: Points | None, problems: 
         own[~steps.has_coordinates] = point[~steps.has_coordinates]
         own[on_link_only] = nodes[network.to_node[link]]
         point[on_link_only] = (nodes[network.from_node[link]] + nodes[network.to_node[link]]) / 2
-    return Points(x, y)
+    return Points(x, y, ~on_link_only)

@@ -1,8 +1,8 @@
 """Writing plans, as MATSim's population version 6. What was not planned goes out as it came in.
 
-One leg with no route makes MATSim route the person's whole day anew. So where a person has a car route to
-keep, her other legs go out with the routes that were filled in for them. A ride on a timetable never does:
-only MATSim's transit router can give it one that a vehicle serves.
+One leg with no route makes MATSim route the person's whole day anew. So where a person has a route to keep,
+her other legs go out with the routes that were filled in for them. A teleported leg by transit never does:
+MATSim would find no vehicle for it.
 """
 
 from collections.abc import Iterator
@@ -37,7 +37,9 @@ def write_plans(scenario: Scenario, plans: Plans, path: StrPath) -> None:
         path: The file to write, which is compressed if its name ends in .gz or .zst.
     """
     plans = checked_plans(scenario, plans)
-    xmlfile.write_text(path, plans_xml(scenario, plans, plans.legs.driven), scenario.inputs)
+    xmlfile.write_text(
+        path, plans_xml(scenario, plans, plans.legs.driven | plans.legs.ridden), scenario.inputs
+    )
 
 
 def plans_xml(scenario: Scenario, plans: Plans, routes_to_keep: Flags) -> Iterator[str]:

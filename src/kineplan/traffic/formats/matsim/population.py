@@ -2,9 +2,8 @@
 
 from array import array
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import pairwise
-from math import nan
+from math import isnan, nan
 from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
@@ -41,7 +40,7 @@ _OF_PERSON = used("id", *_OLD_PERSON_ATTRIBUTES)
 _OF_PLAN = used("selected", "score", "age")
 _OF_ACTIVITY = used("type", "link", "facility", "x", "y", "end_time", "max_dur", "dur", "ref_id")
 _OF_LEG = used("mode", "num", "arr_time")
-_OF_CAR_LEG = _OF_LEG | {"trav_time"}
+_OF_DRIVEN_LEG = _OF_LEG | {"trav_time"}
 _OF_ROUTE = used("vehicleRefId")
 _OF_VERSION_4_ROUTE = used("type", "dist", "num_nodes", "num_intersects")
 
@@ -60,11 +59,16 @@ _NONE = _Leg()
 
 
 def read_steps(
-    path: Path, network: Network | None, problems: Problems, group_key: str, groups: dict[str, str]
+    path: Path,
+    network: Network | None,
+    main_modes: tuple[str, ...],
+    problems: Problems,
+    group_key: str,
+    groups: dict[str, str],
 ) -> Steps:
     """Read plans. A person's subpopulation is her attribute `group_key`, or else her entry in `groups`."""
     root, persons = xmlfile.stream(path, ["population", "plans"], ["person"])
-    reader = _Reader(path, root, network, problems, group_key, groups)
+    reader = _Reader(path, root, network, main_modes, problems, group_key, groups)
     with progress_bar(f"Reading {path.name}", None, show=path.stat().st_size > 2_000_000):
         for person in persons:
             reader.add_person(person)
@@ -89,6 +93,7 @@ class _Reader:
         path: Path,
         root: Element,
         network: Network | None,
+        main_modes: tuple[str, ...],
         problems: Problems,
         group_key: str,
         groups: dict[str, str],
@@ -97,6 +102,8 @@ class _Reader:
         self.root = root
         self.is_version_4 = root.tag == "plans"
         self.network = network
+        self.main_modes = main_modes
+        self.links_between: dict[str, dict[tuple[str, str], int]] = {}
         self.link_index = network.link_index if network else {}
         self.problems = problems
         self.group_key = group_key
@@ -181,17 +188,19 @@ class _Reader:
         if not name:
             self.fault(leg, "has a leg with no mode. Give it one.")
         mode = self.modes.setdefault(name or "car", len(self.modes))
-        attributes = other_attributes(leg, _OF_CAR_LEG if mode == CAR else _OF_LEG)
+        drives = (name or "car") in self.main_modes
+        attributes = other_attributes(leg, _OF_DRIVEN_LEG if drives else _OF_LEG)
         route = leg.find("route")
         if route is None:
-            return _Leg(mode, False, nan if mode == CAR else self.time(leg, "trav_time"), nan, "", attributes)
+            return _Leg(mode, False, nan if drives else self.time(leg, "trav_time"), nan, "", attributes)
         vehicle = route.get("vehicleRefId", "null")
-        vehicle = {"null": "", self.id: self.id}.get(
-            vehicle, vehicle
-        )  # Most are the person's id, stored once.
-        if mode == CAR:
-            return _Leg(mode, self.add_car_route(route, origin, destination), nan, nan, vehicle, attributes)
-        time = self.time(route if route.get("trav_time") else leg, "trav_time")
+        # Most are the person's id, which is then stored once.
+        vehicle = {"null": "", self.id: self.id}.get(vehicle, vehicle)
+        if drives:
+            return _Leg(mode, self.add_route(route, name, origin, destination), nan, nan, vehicle, attributes)
+        time = self.time(route, "trav_time")
+        if isnan(time):
+            time = self.time(leg, "trav_time")
         metres = number(route.get("distance") or route.get("dist"))
         return _Leg(
             mode,
@@ -218,7 +227,7 @@ class _Reader:
             self.fault(element, f"has {name} {error}", "time")
             return 0.0
 
-    def add_car_route(self, route: Element, origin: Element, destination: Element) -> bool:
+    def add_route(self, route: Element, mode: str, origin: Element, destination: Element) -> bool:
         """Add a route's links, and say whether it counts.
 
         As in MATSim, one between bare coordinates does not.
@@ -236,21 +245,24 @@ class _Reader:
                     [self.link_index[each] for each in (ids[:1] if stays_on_link else ids)]
                 )
             elif ids and start is not None and end is not None:  # It lists the nodes between the two.
-                self.route_links.fromlist([start, *map(self.link_between.__getitem__, pairwise(ids)), end])
+                self.route_links.fromlist(
+                    [start, *map(self.link_between(mode).__getitem__, pairwise(ids)), end]
+                )
         except KeyError as error:
             key = error.args[0]
             what = f"link {key!r}" if isinstance(key, str) else f"link from node {key[0]!r} to {key[1]!r}"
             self.fault(route, f"has a route over the unknown {what}. Correct or remove the route.", "route")
         return True
 
-    @cached_property
-    def link_between(self) -> dict[tuple[str, str], int]:
-        """The first car link from one node to another."""
+    def link_between(self, mode: str) -> dict[tuple[str, str], int]:
+        """A mode's first link from one node to another."""
         assert self.network is not None
-        links = np.flatnonzero(self.network.car)[::-1]
-        starts = self.network.node_ids[self.network.from_node[links]]
-        ends = self.network.node_ids[self.network.to_node[links]]
-        return dict(zip(zip(starts, ends, strict=True), links.tolist(), strict=True))
+        if mode not in self.links_between:
+            links = np.flatnonzero(self.network.open_to(mode))[::-1]
+            starts = self.network.node_ids[self.network.from_node[links]]
+            ends = self.network.node_ids[self.network.to_node[links]]
+            self.links_between[mode] = dict(zip(zip(starts, ends, strict=True), links.tolist(), strict=True))
+        return self.links_between[mode]
 
     def finish(self) -> Steps:
         if not self.lines:
@@ -268,6 +280,7 @@ class _Reader:
             attributes=other_attributes(self.root, _OF_FILE, described),
             kinds=tuple(self.kinds),
             modes=tuple(self.modes),
+            main_modes=self.main_modes,
             groups=tuple(self.groups),
             ids=ids,
             group=np.asarray(self.group),

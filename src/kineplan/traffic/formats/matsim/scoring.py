@@ -1,5 +1,7 @@
 """The scoring module of a config: in parameter sets, by subpopulation, or in the old flat style."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from math import isnan
 
@@ -8,7 +10,7 @@ import numpy as np
 from kineplan.traffic.base.arrays import Indices
 from kineplan.traffic.formats.matsim.config import Params
 from kineplan.traffic.formats.matsim.steps import is_stage_type
-from kineplan.traffic.model.parameters import ActivityScoring, ModeScoring, Scoring, standard_modes
+from kineplan.traffic.model.parameters import WALKS, ActivityScoring, ModeScoring, Scoring, standard_modes
 from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.population import Population
 from kineplan.traffic.model.scenario import Scenario
@@ -19,6 +21,8 @@ RATES = {
     "early_departure": "earlyDeparture",
     "waiting": "waiting",
     "utility_of_money": "marginalUtilityOfMoney",
+    "waiting_for_transit": "waitingPt",
+    "line_switch": "utilityOfLineSwitch",
 }
 ACTIVITY_TIMES = {
     "typical_duration": "typicalDuration",
@@ -36,8 +40,8 @@ MODE_RATES = {
     "daily_constant": "dailyUtilityConstant",
     "daily_money": "dailyMonetaryConstant",
 }
-WALKS = ("transit_walk", "access_walk", "egress_walk", "non_network_walk")
-"""Modes that count as "walk" unless they have parameters of their own."""
+SHORTEST_NAMED_DURATION = 60
+"""A smaller number at the end of an activity type only counts it, as in "shop_2"."""
 
 _FLAT_MODE_RATES = {
     "per_hour": ["traveling"],
@@ -62,7 +66,7 @@ def read_scoring(
         if known and (group in by_group or not known.original):
             scoring = by_group.get(group) or by_group.get("", known.scoring[0])
         else:
-            scoring = _read(module, [module] if own is None else [module, own])
+            scoring = _read(module, own, group)
         result.append(_completed(scoring, population, legs, number, own or module))
     return tuple(result)
 
@@ -71,27 +75,50 @@ def is_read(name: str) -> bool:
     """Whether a parameter of the module itself goes into a `Scoring`."""
     prefixes = [
         "activity",
+        "scoringThisActivityAtAll",
         *RATES.values(),
         *(prefix for each in _FLAT_MODE_RATES.values() for prefix in each),
     ]
-    return name.lower() != "waitingpt" and name.lower().startswith(tuple(map(str.lower, prefixes)))
+    return name.lower().startswith(tuple(map(str.lower, prefixes)))
 
 
-def _read(module: Params, layers: list[Params]) -> Scoring:
+def _read(module: Params, own: Params | None, group: str) -> Scoring:
+    """A set inherits no rate from the module, but those that follow a set with no subpopulation change it.
+
+    A type of activity that it lacks would stop MATSim. Here it has the scoring that the module gives it.
+    """
+    layers = [own or module]
+    if own and not own.text("subpopulation"):
+        layers = [_without_rates(module, own.follows), own]
     activities = {}
-    modes = standard_modes()
+    modes = standard_modes() if own is None else {}
     rates = {field: getattr(Scoring, field) for field in RATES}
-    for params in layers:
-        rates = {field: params.number(name, rates[field]) for field, name in RATES.items()}
+    for params in (module, layers[-1]):
         for suffix in [name[12:] for name in params.values if name.startswith("activitytype_")]:
             activities[params.text(f"activityType{suffix}")] = _activity(params, f"activity{{}}{suffix}")
         activities |= {each.text("activityType"): _activity(each) for each in params.each("activityParams")}
+    for params in layers:
+        rates = {field: params.number(name, rates[field]) for field, name in RATES.items()}
         _add_flat_modes(params, modes)
         for each in params.each("modeParams"):
             given = {f: each.number(name, ModeScoring._field_defaults[f]) for f, name in MODE_RATES.items()}
             modes[each.text("mode")] = ModeScoring(**given)
     old = module.flag("usingOldScoringBelowZeroUtilityDuration")
+    tastes = next(layers[-1].each("tasteVariations"), None)
+    if tastes and group not in tastes.names("excludeSubpopulations"):
+        rates["income_exponent"] = tastes.number("incomeExponent", 0.0)
+        rates["mode_tastes"] = bool(tastes.names("variationsOf"))
     return Scoring(activities, modes, old_below_zero=old, **rates)
+
+
+def _without_rates(module: Params, names: frozenset[str]) -> Params:
+    """The module without those of its rates that MATSim passes over, with a note on them."""
+    lost = [name for name in RATES.values() if name.lower() in names]
+    note = f"scoring: {', '.join(lost)} before the set scoringParameters has no effect, here as in MATSim."
+    if lost and note not in module.problems.notes:
+        module.problems.notes.append(note)
+    values = {name: value for name, value in module.values.items() if name not in map(str.lower, lost)}
+    return replace(module, values=values)
 
 
 def _activity(params: Params, style: str = "{}") -> ActivityScoring:
@@ -102,7 +129,7 @@ def _activity(params: Params, style: str = "{}") -> ActivityScoring:
         **times,
         priority=params.number(style.format("priority"), 1.0, positive=True),
         uniform=computation == "uniform",
-        scored=params.flag(style.format("scoringThisActivityAtAll"), True),
+        scored=params.flag(style.format("scoringThisActivityAtAll").removeprefix("activity"), True),
     )
 
 
@@ -116,8 +143,18 @@ def _add_flat_modes(params: Params, modes: dict[str, ModeScoring]) -> None:
                 modes[mode] = before._replace(**{field: params.number(name, getattr(before, field))})
 
 
+def _timed_by_name(known: dict[str, ActivityScoring], kinds: Iterable[str]) -> dict[str, ActivityScoring]:
+    """The scoring of types such as "home_32400" that have none: that of "home", with so many seconds."""
+    names = (re.fullmatch(r"(.+)_([1-9]\d{1,5})(\.0*)?", kind) for kind in kinds if kind not in known)
+    return {
+        name[0]: known.get(name[1], ActivityScoring())._replace(typical_duration=float(name[2]))
+        for name in names
+        if name and float(name[2]) >= SHORTEST_NAMED_DURATION
+    }
+
+
 def _completed(scoring: Scoring, population: Population, legs: Legs, group: int, params: Params) -> Scoring:
-    """`scoring` with what MATSim adds by itself: stage activities, and the kinds of walk."""
+    """`scoring` with what MATSim adds by itself: stage activities, and the standard modes."""
     activities = dict(scoring.activities)
     modes = dict(scoring.modes)
     whose = f" for the subpopulation {population.groups[group]!r}" if population.groups[group] else ""
@@ -138,6 +175,15 @@ def _completed(scoring: Scoring, population: Population, legs: Legs, group: int,
     leg_person = population.person[legs.origin]
     kinds = first_users(population.kinds, population.kind, population.person)
     kinds |= first_users(legs.stage_kinds, legs.stage["kind"], leg_person)
+    timed = _timed_by_name(activities, kinds)
+    if timed:
+        activities |= timed
+        example = next(iter(timed))
+        note = (
+            f"Activity types such as {example!r} have no scoring, and get the typical duration in their name."
+        )
+        if not any(each.startswith("Activity types such as") for each in params.problems.notes):
+            params.problems.notes.append(note)
     for kind, person in kinds.items():
         if is_stage_type(kind):
             activities.setdefault(kind, ActivityScoring(scored=False))
@@ -148,8 +194,8 @@ def _completed(scoring: Scoring, population: Population, legs: Legs, group: int,
             )
             lacks(what, person, "activityParams", activityType=kind, typicalDuration="08:00:00")
     for mode, person in first_users(legs.modes, legs.mode, leg_person).items():
-        if mode not in modes and mode not in WALKS:
+        if scoring.of_mode(mode) is None and mode not in standard_modes():
             lacks(f"the mode {mode!r} has no scoring", person, "modeParams", mode=mode)
-    for mode in legs.modes:
-        modes.setdefault(mode, modes.get("walk", ModeScoring()) if mode in WALKS else ModeScoring())
+    for mode in [mode for mode in legs.modes if mode not in (*modes, *WALKS)]:
+        modes[mode] = ModeScoring()
     return replace(scoring, activities=activities, modes=modes)

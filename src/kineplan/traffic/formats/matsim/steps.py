@@ -12,7 +12,7 @@ import numpy as np
 
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Objects, Offsets, offsets, owners
 from kineplan.traffic.model.attributes import Attributes
-from kineplan.traffic.model.plans import CAR, Legs, Plans
+from kineplan.traffic.model.plans import Legs, Plans
 from kineplan.traffic.model.population import ActivityDetails, PersonDetails, Population
 
 NO_LEG = -1
@@ -31,6 +31,7 @@ class Steps:
     attributes: Attributes
     kinds: tuple[str, ...]
     modes: tuple[str, ...]
+    main_modes: tuple[str, ...]
     groups: tuple[str, ...]
 
     # By person
@@ -71,6 +72,17 @@ class Steps:
         """The step of each leg."""
         return np.flatnonzero(self.mode != NO_LEG)
 
+    @cached_property
+    def is_stage(self) -> Flags:
+        has_leg = self.mode != NO_LEG
+        named_as_stage = np.array([is_stage_type(kind) for kind in self.kinds], np.bool_)[self.kind]
+        return named_as_stage & has_leg & np.roll(has_leg, 1)
+
+    @cached_property
+    def real(self) -> Offsets:
+        """The step of each activity of the population."""
+        return np.flatnonzero(~self.is_stage)
+
     def place(self, step: int) -> str:
         """The file, line and person of a step, to begin a message with."""
         return f"{self.path}, line {self.line[step]}: person {self.ids[self.person[step]]!r}"
@@ -80,10 +92,8 @@ class Steps:
 
     def divided(self) -> tuple[Population, Plans]:
         """The real activities go to the population, and the stage activities with the legs."""
-        has_leg = self.mode != NO_LEG
-        named_as_stage = np.array([is_stage_type(kind) for kind in self.kinds], np.bool_)[self.kind]
-        is_stage = named_as_stage & has_leg & np.roll(has_leg, 1)
-        real = np.flatnonzero(~is_stage)
+        is_stage = self.is_stage
+        real = self.real
         kinds, kind = _renumbered(self.kinds, self.kind[real])
         plans = Plans(self.end_time[real], self.duration[real], self._legs(real, is_stage))
         population = Population(
@@ -110,15 +120,15 @@ class Steps:
 
     def _legs(self, real: Offsets, is_stage: Flags) -> Legs:
         steps = self.legs
-        by_car = self.mode[steps] == CAR
+        drives = np.array([mode in self.main_modes for mode in self.modes])[self.mode[steps]]
         legs = Legs.of(
             first=np.append(np.searchsorted(steps, real), len(steps)),
             start_link=self.link[steps],
             end_link=self.link[steps + 1],
             mode=self.mode[steps],
             vehicle=self.vehicle[steps],
-            seconds=np.where(by_car, 0, self.seconds[steps]),
-            metres=np.where(by_car, 0, self.metres[steps]),
+            seconds=np.where(drives, 0, self.seconds[steps]),
+            metres=np.where(drives, 0, self.metres[steps]),
             route_first=np.append(self.route_first[steps], len(self.route_links)),
             route_links=self.route_links,
             filled_in=~self.has_route[steps],

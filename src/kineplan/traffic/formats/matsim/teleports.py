@@ -1,19 +1,20 @@
-"""Legs by other modes than the car: their speeds in the routing module, and the times that they lack."""
+"""Teleported legs: their speeds in the routing module, and the times that they lack."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from kineplan.traffic.base.arrays import Floats
+from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.crs import in_degrees
 from kineplan.traffic.formats.matsim.config import Params
 from kineplan.traffic.formats.matsim.places import Points
-from kineplan.traffic.formats.matsim.scoring import WALKS
 from kineplan.traffic.formats.matsim.steps import Steps
 from kineplan.traffic.formats.problems import Problems
-from kineplan.traffic.model.network import Network
-from kineplan.traffic.model.parameters import Teleport
+from kineplan.traffic.model.parameters import WALKS, Teleport
 from kineplan.traffic.model.plans import Legs
+from kineplan.traffic.model.population import Population
+from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.routing.filling import with_teleports
 
 DEFAULTS = {
@@ -26,8 +27,8 @@ DEFAULTS = {
 
 
 def read_teleports(routing: Params, modes: tuple[str, ...]) -> dict[str, Teleport]:
-    """The rule of each of `modes` that has one."""
-    rules = {mode: _teleport(routing, mode) for mode in modes if mode != "car"}
+    """The rule of each of `modes` that has one, and those of the walks that trips may gain."""
+    rules = {mode: _teleport(routing, mode) for mode in (*modes, "walk", "non_network_walk") if mode != "car"}
     return {mode: rule for mode, rule in rules.items() if rule}
 
 
@@ -42,27 +43,43 @@ def _teleport(routing: Params, mode: str) -> Teleport | None:
     old_factor = params.number(f"{mode}SpeedFactor")
     factor = params.number(f"teleportedModeFreespeedFactor{suffix}", old_factor, positive=True)
     if speed > 0 or factor > 0:
-        return Teleport(speed, factor, params.number("beelineDistanceFactor", detour, positive=True))
+        detour = params.number("beelineDistanceFactor", detour, positive=True)
+        return Teleport(speed, factor, detour, speed_attribute=params.text("personSpeedAttribute"))
     if mode in WALKS:
-        return _teleport(routing, "walk")
+        walk = _teleport(routing, "walk")
+        return walk if walk and walk.speed > 0 else DEFAULTS["walk"]
     return DEFAULTS[mode]._replace(detour=detour) if mode in DEFAULTS else None
 
 
+def person_speeds(people: Population, rule: Teleport, problems: Problems) -> Floats:
+    """Each person's speed by a rule: her own if it names an attribute that she has."""
+    speeds = np.full(len(people), rule.speed)
+    if rule.speed_attribute:
+        texts = [attributes.get(rule.speed_attribute) for attributes in people.person_details.attributes]
+        speeds = np.array([xmlfile.number(text) if text else rule.speed for text in texts])
+        problems.each(
+            ~(speeds > 0) & np.array([bool(text) for text in texts]),
+            lambda i: (
+                f"Person {people.ids[i]!r} has the {rule.speed_attribute} {texts[i]!r}. Give metres a second."
+            ),
+            rule.speed_attribute,
+        )
+    return speeds
+
+
 def teleported(
-    network: Network,
+    scenario: Scenario,
     legs: Legs,
     steps: Steps,
     points: Points,
-    rules: Mapping[str, Teleport],
     problems: Problems,
     threads: int | None,
 ) -> Legs:
     """`legs` with the seconds and metres of every teleported one. A given route keeps its own."""
-    lacking = (
-        (np.isnan(legs.seconds + legs.metres) | legs.filled_in)
-        & (legs.start_link >= 0)
-        & (legs.end_link >= 0)
-    )
+    network = scenario.network
+    rules = scenario.teleports
+    lacking = np.isnan(legs.seconds + legs.metres) | legs.filled_in
+    lacking &= (legs.start_link >= 0) & (legs.end_link >= 0) & ~legs.by_modes(scenario.settings.main_modes)
     for number, mode in enumerate(legs.modes[1:], 1):
         which = np.flatnonzero(lacking & (legs.mode == number))
         if not len(which):
@@ -75,7 +92,8 @@ def teleported(
         north = points.y[start + 1] - points.y[start]
         beelines = np.sqrt(east * east + north * north)
         if mode in rules:
-            legs = with_teleports(network, legs, which, beelines, rules[mode], threads=threads)
+            speeds = person_speeds(scenario.population, rules[mode], problems)[steps.person[start]]
+            legs = with_teleports(network, legs, which, beelines, rules[mode], speeds=speeds, threads=threads)
             fix = "no link leads there. Check the one-way links and their modes."
         else:
             metres = legs.metres.copy()

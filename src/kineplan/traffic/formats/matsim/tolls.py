@@ -23,16 +23,16 @@ from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.xmlfile import clock, escape
 from kineplan.traffic.model.checks import check_windows
 from kineplan.traffic.model.network import Network
-from kineplan.traffic.model.windows import LinkWindows
+from kineplan.traffic.model.windows import AreaTolls, CordonTolls, LinkWindows
 
-_MODELLED = ("link", "distance")
+_KINDS = {"link": LinkWindows, "distance": LinkWindows, "cordon": CordonTolls, "area": AreaTolls}
 
 
 def read_tolls(path: StrPath, network: Network) -> LinkWindows:
-    """Tolls, as money paid on entering a link.
+    """Tolls, as money by link and time.
 
     Args:
-        path: A road-pricing scheme of type "link" or "distance".
+        path: A road-pricing scheme of type "link", "distance", "cordon" or "area".
         network: Whose links it names.
     """
     return read_strictly(toll_windows, Path(path), network)
@@ -41,7 +41,7 @@ def read_tolls(path: StrPath, network: Network) -> LinkWindows:
 def write_tolls(
     tolls: LinkWindows, network: Network, path: StrPath, *, inputs: Iterable[StrPath] = ()
 ) -> None:
-    """Write tolls as a scheme of type "link".
+    """Write tolls as a road-pricing scheme.
 
     Args:
         tolls: Money paid on entering a link.
@@ -53,19 +53,16 @@ def write_tolls(
     xmlfile.write_text(path, tolls_xml(tolls, network), inputs)
 
 
-def is_modelled(path: Path) -> bool:
-    return xmlfile.stream(path, ["roadpricing"], ["link"])[0].get("type", "").lower() in _MODELLED
-
-
 def toll_windows(path: Path, network: Network, problems: Problems) -> LinkWindows:
     root, elements = xmlfile.stream(path, ["roadpricing"], ["link"])
     kind = root.get("type", "").lower()
-    if kind not in _MODELLED:
-        problems.notes.append(f"Tolls of type {kind!r} are not modelled. Use the type link or distance.")
-        return LinkWindows()
+    if kind not in _KINDS:
+        raise InputError(
+            f"{xmlfile.place(path, root)}: the type {kind!r} is unknown. Use one of: {', '.join(_KINDS)}."
+        )
     own = {link_of(path, each, "id", network, problems): _prices(path, each) for each in elements}
     shared = _prices(path, root)
-    return link_windows(
+    windows = link_windows(
         [
             (link, start, end, amount * (network.length[link] if kind == "distance" else 1))
             for link, prices in own.items()
@@ -73,6 +70,7 @@ def toll_windows(path: Path, network: Network, problems: Problems) -> LinkWindow
             for start, end, amount in prices or shared
         ]
     )
+    return _KINDS[kind](*windows)
 
 
 def _prices(path: Path, parent: Element) -> list[tuple[float, float, float]]:
@@ -95,14 +93,31 @@ def _prices(path: Path, parent: Element) -> list[tuple[float, float, float]]:
 
 def tolls_xml(tolls: LinkWindows, network: Network) -> Iterator[str]:
     yield xmlfile.DECLARATION + xmlfile.doctype("roadpricing", "roadpricing_v1")
-    yield '<roadpricing type="link" name="kineplan">\n<links>\n'
+    kind = next(name for name, each in _KINDS.items() if type(tolls) is each)
+    yield f'<roadpricing type="{kind}" name="kineplan">\n<links>\n'
+    if kind == "area":  # MATSim wants one set of prices for all its links.
+        yield from _area_xml(tolls, network)
+        return
     for link, windows in groupby(flattened(tolls, network, np.add), key=lambda window: window[0]):
-        costs = (
-            f'\t<cost start_time="{clock(start)}"{_until(end)} amount="{amount}"/>\n'
-            for _, start, end, amount in windows
-        )
+        costs = (_cost(*window[1:]) for window in windows)
         yield f'<link id="{escape(network.link_ids[link])}">\n{"".join(costs)}</link>\n'
     yield "</links>\n</roadpricing>\n"
+
+
+def _area_xml(tolls: LinkWindows, network: Network) -> Iterator[str]:
+    windows = list(flattened(tolls, network, np.add))
+    links = dict.fromkeys(window[0] for window in windows)
+    prices = dict.fromkeys(window[1:] for window in windows)
+    if len(windows) != len(links) * len(prices):
+        raise InputError("An area's toll must be the same on all its links.")
+    yield from (f'<link id="{escape(network.link_ids[link])}"/>\n' for link in links)
+    yield "</links>\n"
+    yield from (_cost(*price) for price in prices)
+    yield "</roadpricing>\n"
+
+
+def _cost(start: float, end: float, amount: float) -> str:
+    return f'\t<cost start_time="{clock(start)}"{_until(end)} amount="{amount}"/>\n'
 
 
 def _until(end: float) -> str:

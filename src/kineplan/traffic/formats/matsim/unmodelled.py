@@ -4,18 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kineplan.errors import InputError
-from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.config import Config
+from kineplan.traffic.formats.matsim.network import BANS
+from kineplan.traffic.formats.matsim.settings import uses_transit
 from kineplan.traffic.formats.matsim.steps import NO_LEG, Steps
-from kineplan.traffic.model.network import Network
-from kineplan.traffic.model.plans import CAR
+from kineplan.traffic.model.scenario import Scenario
 
 _FIXED = [  # A module, a parameter, the value that is modelled, and what happens instead.
-    ("controller", "mobsim", "qsim", "the day runs by the rules and settings of qsim"),
-    ("qsim", "trafficDynamics", "queue", "links are plain queues, and a freed space is free at once"),
-    ("qsim", "vehicleBehavior", "teleport", "a car is always where its driver is"),
+    ("controller", "mobsim", "qsim", "the day runs by the rules of qsim"),
+    ("qsim", "vehicleBehavior", "teleport", "a vehicle is always where its driver is"),
     ("qsim", "useLanes", "false", "each link is one queue"),
+    ("qsim", "usingFastCapacityUpdate", "true", "flow capacity accrues as it does by default"),
     (
         "qsim",
         "nodeTransitionLogic",
@@ -23,35 +22,46 @@ _FIXED = [  # A module, a parameter, the value that is modelled, and what happen
         "it is the default",
     ),
     ("signalsystems", "usesignalsystems", "false", "there are no signals"),
+    ("transit", "boardingAcceptance", "checkLineAndStop", "a rider waits for her own line"),
 ]
+_NUMBERS = [
+    ("scenario", "simulationPeriodInDays", 1, "the last activity is scored up to the first midnight"),
+    ("qsim", "pcuThresholdForFlowCapacityEasing", 0, "every vehicle that takes room needs flow capacity"),
+]
+_ROUTER_SWITCHES = (
+    "useIntermodalAccessEgress",
+    "useModeMappingForPassengers",
+    "useRangeQuery",
+    "useCapacityConstraints",
+)
+_ROUTER_COSTS = ("transferPenaltyBaseCost", "transferPenaltyCostPerTravelTimeHour")
+_EXTENSIONS = (
+    "bicycle",
+    "drt",
+    "eqasim",
+    "ev",
+    "freight",
+    "freightCarriers",
+    "multiModeDrt",
+    "multiModeTaxi",
+    "parking",
+    "parkingCost",
+    "ptFare",
+    "railsim",
+    "SBBPt",
+    "taxi",
+)
+"""Modules that add vehicles, delays or costs to a day."""
 
 
-def unmodelled(config: Config, steps: Steps, network: Network) -> Iterator[str]:
+def unmodelled(config: Config, steps: Steps, scenario: Scenario) -> Iterator[str]:
     """A note for each such setting."""
-    qsim = config["qsim"]
     used = {steps.modes[mode] for mode in np.unique(steps.mode[steps.legs])}
-    for module, name, modelled, instead in _FIXED:
-        if (value := config[module].text(name, modelled)).lower() != modelled.lower():
-            yield f"{module}.{name} = {value} is not modelled: {instead}."
-    if qsim.time("timeStepSize", 1) != 1:
-        yield f"qsim.timeStepSize = {qsim.text('timeStepSize')} is not modelled: a step is one second."
-    queued = qsim.names("mainMode", "car")
-    if "car" in used - queued:
-        yield "qsim.mainMode lacks car, which MATSim would teleport: here cars queue."
-    if others := sorted(queued & used - {"car"}):
-        yield f"qsim.mainMode has {', '.join(others)}: those legs are teleported, and take no road space."
-    if config["transit"].flag("useTransit"):
-        has_riders = used & config["transit"].names("transitModes", "pt")
-        riders = " Transit legs are teleported, and their riders keep their times." if has_riders else ""
-        yield f"transit.useTransit is not modelled: no bus or train takes road space.{riders}"
-    vehicles = [*_vehicle_types(config, network)] if "car" in used else []
-    yield from vehicles
-    if (others or vehicles) and (order := qsim.text("linkDynamics", "FIFO")) != "FIFO":
-        yield f"qsim.linkDynamics = {order} is not modelled: no vehicle passes another."
-    routing = config["routing"]
-    walks = routing.text("accessEgressType", "none") != "none" or routing.flag("insertingAccessEgressWalk")
-    if walks and (count := np.sum((steps.mode == CAR) & ~steps.has_route)):
-        yield f"Access and egress walks are not added to the {count:,} car legs that came with no route."
+    yield from _of_queue_model(config, scenario, used)
+    yield from _of_routing(config, steps, scenario, used)
+    for module in _EXTENSIONS:
+        if config[module].values or config[module].sets:
+            yield f"The module {module} is of an extension to MATSim, and is not modelled."
     endless = (steps.mode != NO_LEG) & np.isnan(steps.end_time) & np.isnan(steps.duration)
     if endless.any():
         what = "activities have no end time and no duration, so the legs after them never start"
@@ -59,21 +69,39 @@ def unmodelled(config: Config, steps: Steps, network: Network) -> Iterator[str]:
         yield f"{endless.sum():,} {what}. The first is of person {person!r}."
 
 
-def _vehicle_types(config: Config, network: Network) -> Iterator[str]:
-    path = config["vehicles"].file("vehiclesFile")
-    if path is None or config["qsim"].text("vehiclesSource", "defaultVehicle") == "defaultVehicle":
-        return
-    standard = "every car counts as one passenger car and drives at the link's speed"
-    top = network.freespeed[network.car & np.isfinite(network.freespeed)].max(initial=0)
-    special = []
-    try:
-        for kind in xmlfile.stream(path, ["vehicleDefinitions"], ["vehicleType", "vehicle"])[1]:
-            given = {name: value for part in kind for name, value in part.items()}
-            sizes = (xmlfile.number(given.get(name, "1")) for name in ("pce", "factor"))
-            unusual = xmlfile.number(given.get("meterPerSecond")) < top or any(size != 1 for size in sizes)
-            if unusual and given.get("networkMode", "car") == "car":
-                special.append(kind.get("id", ""))
-    except InputError:
-        yield f"The vehicle types in {path.name} cannot be read: {standard}."
-    if special:
-        yield f"The vehicle types {', '.join(special[:5])} are not modelled: {standard}."
+def _of_queue_model(config: Config, scenario: Scenario, used: set[str]) -> Iterator[str]:
+    qsim = config["qsim"]
+    for module, name, modelled, instead in _FIXED:
+        if (value := config[module].text(name, modelled)).lower() != modelled.lower():
+            yield f"{module}.{name} = {value} is not modelled: {instead}."
+    for module, name, number, instead in _NUMBERS:
+        if config[module].number(name, number) != number:
+            yield f"{module}.{name} = {config[module].text(name)} is not modelled: {instead}."
+    if qsim.time("timeStepSize", 1) != 1:
+        yield f"qsim.timeStepSize = {qsim.text('timeStepSize')} is not modelled: a step is one second."
+    if "car" in used - qsim.names("mainMode", "car"):
+        yield "qsim.mainMode lacks car, which MATSim would teleport: here cars queue."
+    if qsim.text("linkDynamics").lower() == "seepageq":
+        yield "qsim.linkDynamics = SeepageQ is not modelled: vehicles pass as in PassingQ."
+    if uses_transit(config) and not config["transit"].text("transitScheduleFile"):
+        yield "transit.useTransit is set, but no transitScheduleFile: legs by transit are teleported."
+    if config["network"].text("inputChangeEventsFile") and not config["network"].flag("timeVariantNetwork"):
+        yield "network.inputChangeEventsFile has no effect, here as in MATSim: timeVariantNetwork is not set."
+
+
+def _of_routing(config: Config, steps: Steps, scenario: Scenario, used: set[str]) -> Iterator[str]:
+    unrouted = {steps.modes[mode] for mode in np.unique(steps.mode[steps.legs[~steps.has_route[steps.legs]]])}
+    if unrouted & set(scenario.settings.transit_modes):
+        raptor = config["swissRailRaptor"]
+        switched = [name for name in _ROUTER_SWITCHES if raptor.flag(name)]
+        for name in switched + [name for name in _ROUTER_COSTS if raptor.number(name, 0)]:
+            yield f"swissRailRaptor.{name} is not modelled: unrouted trips by transit are routed without it."
+    for each in config["routing"].each("teleportedModeParameters"):
+        if each.text("mode") in unrouted and each.text("teleportedModeFreespeedLimit") not in (
+            "",
+            "Infinity",
+        ):
+            yield f"teleportedModeFreespeedLimit is not modelled: {each.text('mode')} has the links' speeds."
+    for mode in sorted(used & set(scenario.settings.main_modes[1:])):
+        if any(f'"{mode}"' in each.get(BANS) for each in scenario.network.attributes.links.values()):
+            yield f"{BANS} for {mode} are not modelled: its planned routes keep to those of cars."

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.compiled import inline, int64
-from kineplan.traffic.base.arrays import Indices, Record, Records
-from kineplan.traffic.model.plans import CAR, LegArrays
+from kineplan.traffic.base.arrays import Floats, Indices, Record, Records
+from kineplan.traffic.model.plans import LegArrays
 from kineplan.traffic.model.times import Deadlines, Times
 from kineplan.traffic.planning.choice.bounds import Bounds
 from kineplan.traffic.routing.graph import Graph
-from kineplan.traffic.routing.ledger import Ledger
+from kineplan.traffic.routing.ledger import Ledger, Vehicle
 from kineplan.traffic.routing.route_costs import LOG, TEST_CAR, Utilities
 from kineplan.traffic.routing.search import CostWeights, Search, new_search
 from kineplan.traffic.scoring.rules import LEAST_VALUE_OF_TIME, LegRules, Rules
@@ -38,6 +38,12 @@ class Context(NamedTuple):
     rules: Rules
     leg_rules: LegRules
     legs: LegArrays
+    vehicles: Records
+    """By type."""
+    mode_bits: Indices
+    """By mode, as in `Vehicle`."""
+    money: Floats
+    """By person, the utils that a toll on one leg costs her for each unit of money."""
     bounds: Bounds
     ends: Deadlines
     """A draw overwrites its person's."""
@@ -104,7 +110,7 @@ def route_span(context: Context, leg: int) -> slice:
 
 @inline
 def mode_rule(context: Context, person: int, leg: int) -> Record:
-    return context.leg_rules.modes[context.rules.group[person], context.legs.mode[leg]]
+    return context.leg_rules.modes[context.leg_rules.row[person], context.legs.mode[leg]]
 
 
 @inline
@@ -133,11 +139,16 @@ def value_of_time(context: Context, person: int, origin: int, leg: int) -> float
 
 
 @inline
-def utilities(context: Context, settings: DrawSettings, person: int) -> Utilities:
-    """What harm, money and distance are worth to a person who drives."""
-    group = context.rules.group[person]
-    money = settings.toll_weight * context.rules.money[group]
-    return Utilities(settings.harm_weight, money, context.leg_rules.modes[group, CAR].per_metre)
+def utilities(context: Context, settings: DrawSettings, person: int, leg: int) -> Utilities:
+    """What harm, money and distance are worth to a person on a driven leg."""
+    money = settings.toll_weight * context.money[person]
+    return Utilities(settings.harm_weight, money, mode_rule(context, person, leg).per_metre)
+
+
+@inline
+def vehicle_of(context: Context, leg: int) -> Vehicle:
+    kind = context.vehicles[context.legs.vehicle_type[leg]]
+    return Vehicle(kind.top_speed, kind.flow_units, int64(context.mode_bits[context.legs.mode[leg]]))
 
 
 @inline

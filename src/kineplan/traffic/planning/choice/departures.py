@@ -20,6 +20,7 @@ from kineplan.traffic.planning.choice.context import (
     route_span,
     utilities,
     value_of_time,
+    vehicle_of,
 )
 from kineplan.traffic.routing.ledger import quote
 from kineplan.traffic.routing.route_costs import drive
@@ -125,18 +126,21 @@ def _drive_leg(
     route = context.legs.route_links[route_span(context, leg)]
     if not len(route):
         return
-    worth = utilities(context, settings, person)
+    worth = utilities(context, settings, person, leg)
+    vehicle = vehicle_of(context, leg)
     start = int64(route[0])
     end = int64(route[-1])
     if not settings.route_each_candidate or start == end:
-        drive(context.ledger, route, cars, worth, work.log[:0])
+        drive(context.ledger, route, cars, vehicle, worth, work.log[:0])
         return
     weights = cost_weights(worth, value_of_time(context, person, origin, leg))
     exact = SearchLimits(1.0, np.inf, np.inf)
     for at in range(len(cars)):
-        crossing = quote(context.ledger, start, cars[at].time).leave + 1
-        begins = find_route(context.graph, context.ledger, work.search, weights, exact, start, end, crossing)
-        drive(context.ledger, work.found[begins:], cars[at : at + 1], worth, work.log[:0])
+        crossing = quote(context.ledger, start, cars[at].time, vehicle.flow_units).leave + 1
+        begins = find_route(
+            context.graph, context.ledger, work.search, vehicle, weights, exact, start, end, crossing
+        )
+        drive(context.ledger, work.found[begins:], cars[at : at + 1], vehicle, worth, work.log[:0])
 
 
 @inline

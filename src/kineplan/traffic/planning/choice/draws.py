@@ -15,6 +15,7 @@ from kineplan.traffic.planning.choice.context import (
     Workspace,
     route_span,
     value_of_time,
+    vehicle_of,
 )
 from kineplan.traffic.planning.choice.departures import draw_departures
 from kineplan.traffic.planning.choice.routes import better_route
@@ -105,7 +106,7 @@ def _book(
     """Note when a car that departs at `time` reaches the end of each link, and return when it arrives."""
     car = work.cars[:1]
     car[0].time = time
-    drive(context.ledger, route, car, Utilities(0.0, 0.0, 0.0), work.log)
+    drive(context.ledger, route, car, vehicle_of(context, leg), Utilities(0.0, 0.0, 0.0), work.log)
     for step in range(len(route)):
         bookings[step, LEG] = leg
         bookings[step, LINK] = route[step]

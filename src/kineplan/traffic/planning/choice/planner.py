@@ -11,11 +11,13 @@ from queue import Empty, SimpleQueue
 import numpy as np
 
 from kineplan.parallel import ONE_THREAD, Workers, run_tasks, stop_if_cancelled
-from kineplan.traffic.base.arrays import Indices, items_of
+from kineplan.traffic.base.arrays import Floats, Indices, items_of
 from kineplan.traffic.base.frozen import frozen
-from kineplan.traffic.model.plans import Plans
+from kineplan.traffic.model.plans import Legs, Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.times import Times, deadlines, stage_deadlines
+from kineplan.traffic.model.vehicles import vehicle_table
+from kineplan.traffic.model.windows import AreaTolls
 from kineplan.traffic.planning.choice.bounds import Bounds, bounds_round
 from kineplan.traffic.planning.choice.context import Context, DrawSettings, Workspace, new_workspace
 from kineplan.traffic.planning.choice.draws import Drawn, draw_days, value_all_legs
@@ -23,7 +25,7 @@ from kineplan.traffic.planning.ledger.keeper import NO_LEGS, LedgerKeeper
 from kineplan.traffic.planning.ledger.updates import LINK
 from kineplan.traffic.planning.options import MOST_CANDIDATES
 from kineplan.traffic.records.day_record import DayRecord
-from kineplan.traffic.routing.graph import road_graph
+from kineplan.traffic.routing.graph import main_mode_graph
 from kineplan.traffic.scoring.rules import leg_rules, scoring_rules
 
 FEWEST_PER_TASK = 8
@@ -59,11 +61,14 @@ class Planner:
         self._legs = legs = plans.legs
         self.keeper.clear(legs, times.leg_departure[legs.driven & ~np.isnan(times.leg_departure)])
         self._context = Context(
-            graph=road_graph(self.scenario.network),
+            graph=main_mode_graph(self.scenario),
             ledger=self.keeper.ledger,
             rules=scoring_rules(self.scenario),
             leg_rules=leg_rules(self.scenario, legs),
             legs=legs.arrays,
+            vehicles=vehicle_table(self.scenario.vehicle_types),
+            mode_bits=_mode_bits(self.scenario, legs),
+            money=_utilities_of_tolls(self.scenario, legs),
             bounds=self.bounds,
             ends=deadlines(self.scenario, plans),
             stage_ends=stage_deadlines(self.scenario, plans),
@@ -172,6 +177,20 @@ class Planner:
             persons = persons[done:]
         self._idle_memory.put((work, bookings))
         return np.concatenate(parts)
+
+
+def _mode_bits(scenario: Scenario, legs: Legs) -> Indices:
+    bits = {mode: 1 << number for number, mode in enumerate(scenario.settings.main_modes)}
+    return frozen(np.array([bits.get(mode, 0) for mode in legs.modes], np.int32))
+
+
+def _utilities_of_tolls(scenario: Scenario, legs: Legs) -> Floats:
+    """An area's toll is saved only if all of a person's legs keep out, so each is charged its share."""
+    money = scoring_rules(scenario).money
+    if not isinstance(scenario.tolls, AreaTolls):
+        return money
+    driven = np.bincount(scenario.population.person[legs.origin], legs.driven, len(money))
+    return frozen(money / np.maximum(1, driven))
 
 
 def fitted_to(day: DayRecord, bounds: Bounds | None = None, *, knock_on: float = 1.0) -> Planner:

@@ -4,6 +4,8 @@ The search spends effort in proportion to the *excess*: the seconds by which the
 the empty road would. A route that is found must still beat the present one, on time and off schedule.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kineplan.compiled import inline, int64, part
@@ -16,14 +18,23 @@ from kineplan.traffic.planning.choice.context import (
     route_span,
     utilities,
     value_of_time,
+    vehicle_of,
 )
 from kineplan.traffic.routing.graph import lower_bound
+from kineplan.traffic.routing.ledger import Vehicle
 from kineplan.traffic.routing.route_costs import Utilities, drive
 from kineplan.traffic.routing.search import SearchLimits, find_route
 
 PUNCTUAL = np.zeros(1)
 UNPUNCTUAL = np.array([-1.38, -0.67, -0.21, 0.21, 0.67, 1.38])
 """The middles of six equally likely ranges of a standard normal."""
+
+
+class _Driver(NamedTuple):
+    vehicle: Vehicle
+    worth: Utilities
+    per_second: float
+    """Her value of time."""
 
 
 @part
@@ -36,10 +47,10 @@ def better_route(
     driven = context.bounds.driven[leg]
     if not settings.reroute or present[driven] == present[-1]:
         return none
-    worth = utilities(context, settings, person)
     per_second = value_of_time(context, person, origin, leg)
+    driver = _Driver(vehicle_of(context, leg), utilities(context, settings, person, leg), per_second)
     time = context.times.leg_departure[leg]
-    loss = _mean_loss(context, work, present, worth, per_second, time, 0.0, PUNCTUAL)
+    loss = _mean_loss(context, work, present, driver, time, 0.0, PUNCTUAL)
     limits = _search_limits(context, settings, present, (loss - settings.least_gain) / per_second)
     if not limits.most_visits:
         return none
@@ -47,7 +58,8 @@ def better_route(
         context.graph,
         context.ledger,
         work.search,
-        cost_weights(worth, per_second),
+        driver.vehicle,
+        cost_weights(driver.worth, per_second),
         limits,
         int64(present[driven]),
         int64(present[-1]),
@@ -61,12 +73,10 @@ def better_route(
     found = work.found[begins:]
     if _same(present, found):
         return none
-    gain = loss - _mean_loss(context, work, found, worth, per_second, time, 0.0, PUNCTUAL)
+    gain = loss - _mean_loss(context, work, found, driver, time, 0.0, PUNCTUAL)
     if settings.noise_weight:
-        noisy_loss = _mean_loss(context, work, present, worth, per_second, time, settings.noise, UNPUNCTUAL)
-        noisy_gain = noisy_loss - _mean_loss(
-            context, work, found, worth, per_second, time, settings.noise, UNPUNCTUAL
-        )
+        noisy_loss = _mean_loss(context, work, present, driver, time, settings.noise, UNPUNCTUAL)
+        noisy_gain = noisy_loss - _mean_loss(context, work, found, driver, time, settings.noise, UNPUNCTUAL)
         gain += settings.noise_weight * (noisy_gain - gain)
     return begins if gain > settings.least_gain else none
 
@@ -90,8 +100,7 @@ def _mean_loss(
     context: Context,
     work: Workspace,
     route: Indices,
-    worth: Utilities,
-    per_second: float,
+    driver: _Driver,
     time: float,
     noise: float,
     deviations: Floats,
@@ -100,11 +109,11 @@ def _mean_loss(
     cars = work.cars[: len(deviations)]
     for at in range(len(cars)):
         cars[at].time = np.rint(time + noise * deviations[at])
-        cars[at].cost = -per_second * cars[at].time
-    drive(context.ledger, route, cars, worth, work.log)
+        cars[at].cost = -driver.per_second * cars[at].time
+    drive(context.ledger, route, cars, driver.vehicle, driver.worth, work.log)
     loss = 0.0
     for car in cars:
-        loss += car.cost + per_second * car.time
+        loss += car.cost + driver.per_second * car.time
     return loss / len(cars)
 
 

@@ -10,12 +10,14 @@ from kineplan.traffic.base.frozen import frozen
 from kineplan.traffic.model.passages import Passages
 from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.model.vehicles import vehicle_table
 from kineplan.traffic.planning.ledger import updates
 from kineplan.traffic.planning.ledger.updates import LARGEST_ROOM, LINK, USED, Shard
 from kineplan.traffic.routing.ledger import (
     ENTRY,
     PROFILE_STEP,
     PROFILE_STEPS,
+    SIZE_STEP,
     WITHDRAWN,
     Ledger,
     empty_ledger,
@@ -32,7 +34,7 @@ class LedgerKeeper:
 
     def __init__(self, scenario: Scenario, workers: Workers):
         self.ledger = empty_ledger(scenario)
-        self._drive_seconds = scenario.network.drive_seconds
+        self._scenario = scenario
         self._workers = workers
         self._wanted = np.zeros(len(self.ledger.links), np.int32)
         self._memory = np.array([1, 0])
@@ -56,7 +58,9 @@ class LedgerKeeper:
             self.ledger = self.ledger._replace(
                 entries=self.ledger.entries[:1].copy(), slot_start=np.zeros(1, np.int32)
             )
-        self.ledger = self.ledger._replace(value_of_time=np.zeros(len(legs), np.float32))
+        self.ledger = self.ledger._replace(
+            value_of_time=np.zeros(len(legs), np.float32), size=self._sizes(legs)
+        )
         self._memory = np.array([1, 0])
         self._bookings = _NO_BOOKINGS
         self.forget_times(legs)
@@ -77,7 +81,9 @@ class LedgerKeeper:
     def forget_times(self, legs: Legs) -> None:
         """Note that the ledger holds the routes of `legs`, at times that are not on record."""
         unknown = np.empty(0), np.empty(0, np.int32), np.empty(0, np.uint16)
-        self._day = frozen(Passages(legs.route_first, legs.route_links, *unknown, self._drive_seconds))
+        self._day = frozen(
+            Passages(legs.route_first, legs.route_links, *unknown, np.empty(0), self.ledger.roads)
+        )
 
     def book(self, bookings: Indices) -> None:
         """Have `bookings` entered at the next `withdraw`."""
@@ -105,6 +111,10 @@ class LedgerKeeper:
         if self._memory[LARGEST_ROOM] > self._shards[0].scratch.shape[1]:
             shape = 2, 2 * self._memory[LARGEST_ROOM]
             self._shards = [shard._replace(scratch=np.empty(shape, ENTRY)) for shard in self._shards]
+
+    def _sizes(self, legs: Legs) -> np.ndarray:
+        units = vehicle_table(self._scenario.vehicle_types)["flow_units"]
+        return np.minimum(np.rint(units / SIZE_STEP), 255).astype(np.uint8)[legs.vehicle_type]
 
     def _each_shard(self, kernel: Callable[..., None], *arguments: object) -> None:
         def work(ledger: Ledger, shard: Shard) -> None:

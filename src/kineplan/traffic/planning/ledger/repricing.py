@@ -8,7 +8,7 @@ import numpy as np
 
 from kineplan.compiled import float32, inline, int64, part, uint64
 from kineplan.traffic.base.arrays import Record, Records
-from kineplan.traffic.routing.ledger import NO_FOLLOWER, WITHDRAWN, Ledger, next_token, slot
+from kineplan.traffic.routing.ledger import NO_FOLLOWER, SIZE_STEP, WITHDRAWN, Ledger, next_token, slot
 
 ENTRIES_PER_VACANCY = 8
 TOLERANCE = float32(1e-3)
@@ -32,7 +32,7 @@ def reprice(ledger: Ledger, number: int, low: int, high: int, limit: int) -> boo
         entry.token = token
         if not entry.vacant:
             leave, headway = next_token(ledger, number, max(entry.ready, token))
-            token = leave + (headway + entry.blocked)
+            token = leave + (headway * (entry.size * SIZE_STEP) + entry.blocked)
         at += _ONE
         if int64(at) > high and entries[at].token == float32(token):
             break

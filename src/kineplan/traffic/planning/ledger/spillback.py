@@ -26,9 +26,8 @@ def price_spillback(ledger: Ledger, scenario: Scenario, options: PlannerOptions,
     headway = ledger.links["headway"]
     stuck_headways = np.inf if settings.remove_stuck else settings.stuck_seconds / headway
     severity = np.minimum(LONG_STUCK_TIME, stuck_headways)
-    safe_cars = (
-        np.interp(severity, [1, LONG_STUCK_TIME], options.safe_fill) * link_parameters(scenario).storage
-    )
+    cars_that_fit = np.ceil(link_parameters(scenario).storage)
+    safe_cars = np.interp(severity, [1, LONG_STUCK_TIME], options.safe_fill) * cars_that_fit
     ledger.links["safe_wait"] = np.maximum(0, safe_cars * headway - ledger.links["drive"])
     value_of_time = float(usual_values_of_time(scenario).max())
     ledger.links["spillback_cost"] = weight * options.spillback_cost * severity * value_of_time

@@ -83,8 +83,9 @@ def _mark_stale(ledger: Ledger, shard: Shard, number: int) -> None:
 
 
 @inline
-def _fill(entry: Record, leg: int, ready: float, blocked: int) -> None:
+def _fill(ledger: Ledger, entry: Record, leg: int, ready: float, blocked: int) -> None:
     entry.leg = leg
+    entry.size = ledger.size[leg]
     entry.ready = ready
     entry.blocked = blocked
     entry.vacant = False
@@ -93,7 +94,7 @@ def _fill(entry: Record, leg: int, ready: float, blocked: int) -> None:
 @inline
 def _append(ledger: Ledger, shard: Shard, number: int, leg: int, ready: float, blocked: int) -> None:
     link = ledger.links[number]
-    _fill(ledger.entries[link.start + link.count], leg, ready, blocked)
+    _fill(ledger, ledger.entries[link.start + link.count], leg, ready, blocked)
     link.count += 1
     _mark_stale(ledger, shard, number)
 
@@ -117,7 +118,7 @@ def _insert(ledger: Ledger, shard: Shard, number: int, leg: int, ready: float) -
         vacancy = link.count = link.ordered = link.count + 1
     for moved in range(vacancy, at, -1):
         entries[moved] = entries[moved - 1]
-    _fill(entries[at], leg, ready, 0)
+    _fill(ledger, entries[at], leg, ready, 0)
     if not reprice(ledger, number, at, at, NEARBY + link.count // 32):
         _mark_stale(ledger, shard, number)
     return True

@@ -1,0 +1,66 @@
+"""The settings of the queue model in a config, and the dialect of MATSim that the config speaks."""
+
+import re
+from math import inf
+from typing import Any, get_args
+
+from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.matsim.config import Config
+from kineplan.traffic.model.parameters import Dynamics, EndRule, InflowRule, Settings
+from kineplan.traffic.routing.access_walks import AccessType
+
+_NEWER_THAN_2019 = {
+    "routing": ("accessEgressType", "insertingAccessEgressWalk", "networkRouteConsistencyCheck"),
+    "plans": ("handlingOfPlansWithoutRoutingMode", "tripDurationHandling"),
+    "transit": ("routingAlgorithmType",),
+    "qsim": ("inflowCapacitySetting",),
+}
+
+
+def read_settings(config: Config) -> Settings:
+    """Where a config runs Hermes in place of QSim, the values that both have are those of Hermes."""
+    qsim = config["qsim"]
+    mobsim = config["hermes"] if config["controller"].text("mobsim").lower() == "hermes" else qsim
+    transit = config["transit"]
+    is_current = config.has_current_names or any(
+        name.lower() in config[module].values for module, names in _NEWER_THAN_2019.items() for name in names
+    )
+    inflow_rules = get_args(InflowRule)
+    end_rule: Any = config["plans"].choice("activityDurationInterpretation", get_args(EndRule))
+    dynamics: Any = qsim.choice("trafficDynamics", get_args(Dynamics))
+    inflow_rule: Any = (
+        qsim.choice("inflowCapacitySetting", inflow_rules) if is_current else "MAX_CAP_FOR_ONE_LANE"
+    )
+    stuck = mobsim.time("stuckTime") if ":" in mobsim.text("stuckTime") else mobsim.number("stuckTime", 10.0)
+    return Settings(
+        flow_factor=mobsim.number("flowCapacityFactor", 1.0, positive=True),
+        storage_factor=mobsim.number("storageCapacityFactor", 1.0, positive=True),
+        stuck_seconds=min(max(stuck, 0.0), xmlfile.MAX_SECONDS),
+        remove_stuck=qsim.flag("removeStuckVehicles"),
+        departures_first=qsim.flag("insertingWaitingVehiclesBeforeDrivingVehicles", True),
+        start_time=qsim.time("startTime", 0.0),
+        end_time=mobsim.time("endTime", inf) or inf,
+        end_rule=end_rule,
+        main_modes=("car", *sorted(mobsim.names("mainMode") - {"car"})),
+        passing=qsim.choice("linkDynamics", ("FIFO", "PassingQ", "SeepageQ")) != "FIFO",
+        dynamics=dynamics,
+        inflow_rule=inflow_rule if dynamics == "kinematicWaves" else Settings.inflow_rule,
+        transit_modes=tuple(sorted(transit.names("transitModes", "pt"))) if uses_transit(config) else (),
+        drives_transit=transit.flag("usingTransitInMobsim", True),
+        run_id=re.sub(r"[^\w.+=@ -]", "_", config["controller"].text("runId")).lstrip(".")[:100],
+        current_dialect=is_current,
+    )
+
+
+def uses_transit(config: Config) -> bool:
+    return config["transit"].flag("useTransit") or config["scenario"].flag("useTransit")
+
+
+def access_type(config: Config) -> AccessType:
+    """A config with today's module names has today's default, which is to walk."""
+    routing = config["routing"]
+    if routing.text("accessEgressType"):
+        chosen: Any = routing.choice("accessEgressType", get_args(AccessType))
+        return chosen
+    walks = routing.flag("insertingAccessEgressWalk", config.has_current_names)
+    return "accessEgressModeToLink" if walks else "none"

@@ -1,0 +1,1 @@
+"""Routing trips over a timetable: walks, rides and changes, at the least generalised cost."""
