@@ -56,27 +56,38 @@ def against_rebop(name, model, reactions, until, steps, runs, peer_runs):
             peer.gillespie.run(until, steps, params={}, seed=seed, sparse=mode) for seed in range(peer_runs)
         ]
 
-    calls = (
-        partial(simulate, model, until, steps=steps, runs=runs),
-        partial(theirs, False),
-        partial(theirs, True),
-    )
-    ours, *modes = best(*calls)
+    calls = peer_runs if runs == 1 else 1  # Single runs differ in length, so they are averaged over seeds.
+
+    def mine():
+        return [simulate(model, until, steps=steps, runs=runs, seed=seed) for seed in range(calls)]
+
+    def public():
+        return [peer.run(initial, until, steps, rng=seed) for seed in range(calls)]
+
+    ours, *modes = best(mine, partial(theirs, False), partial(theirs, True))
     task = f"{name}, {runs:,} run{'s' * (runs > 1)} of {steps + 1} records"
-    row(task, ours, "rebop's binding", min(modes) * runs / peer_runs)
+    row(task, ours / calls, "rebop's binding", min(modes) * runs / peer_runs)
     if runs == 1:
-        row(task, ours, "rebop's public `run`", *best(partial(peer.run, initial, until, steps, rng=1)))
+        row(task, ours / calls, "rebop's public `run`", best(public)[0] / calls)
 
 
-def vilar():
-    model = kinetics.read_model(DATA / "sbml" / "biomodels" / "BIOMD0000000035.xml")
-    rates, change, reactions = model.coefficients(np.zeros(1))[0][0], model.stoichiometry.toarray(), []
-    for rate, law, net in zip(rates, model.network.laws, change, strict=True):
+def biomodel(number, formulas=()):
+    """A model, and its reactions for rebop: mass action, but for those that `formulas` gives by index."""
+    model = kinetics.read_model(DATA / "sbml" / "biomodels" / f"BIOMD{number:010}.xml", scale=1)
+    rates = model.coefficients(np.zeros(1))[0][0]
+    reactions = []
+    for v, (law, net) in enumerate(zip(model.network.laws, model.stoichiometry.toarray(), strict=True)):
         left = np.bincount([m for m in law[:2] if m < len(net)], minlength=len(net))
-        reactions.append(
-            (rate, *(np.repeat(model.species, side).tolist() for side in (left, left + net.astype(int))))
-        )
+        sides = (np.repeat(model.species, side).tolist() for side in (left, left + net.astype(int)))
+        reactions.append((formulas[v] if v in formulas else rates[v], *sides))
     return model, reactions
+
+
+def single_runs():
+    # The repressilator's Hill laws with their constants worked out, which is how rebop is fastest.
+    hill = {9 + i: f"0.03 + 47952 / (1600 + {p} * {p})" for i, p in enumerate(["PZ", "PX", "PY"])}
+    against_rebop("Repressilator", *biomodel(12, hill), 1000, 100, 1, 10)
+    against_rebop("MAP kinase", *biomodel(26), 3000, 100, 1, 10)
 
 
 def ring(size):
@@ -155,13 +166,14 @@ def against_particles(count=1000):
 
 def main():
     print("| Task | kineplan, ms | Peer | Peer, ms | Ratio |\n|---|---|---|---|---|")
-    oscillator = vilar()
+    single_runs()
+    oscillator = biomodel(35)
     against_rebop("Vilar oscillator", *oscillator, 200, 200, 128, 4)
-    against_rebop("Vilar oscillator", *oscillator, 200, 200, 1, 1)
+    against_rebop("Vilar oscillator", *oscillator, 200, 200, 1, 10)
     sir = Model(["S + I -> 2 I @ 1e-4", "I -> R @ 0.01"], {"S": 999, "I": 1})
     reactions = (1e-4, ["S", "I"], ["I", "I"]), (0.01, ["I"], ["R"])
     for steps, runs in (1, 10_000), (250, 10_000), (250, 1):
-        against_rebop("SIR", sir, reactions, 250, steps, runs, min(runs, 2000))
+        against_rebop("SIR", sir, reactions, 250, steps, runs, 2000 if runs > 1 else 100)
     against_copasi()
     likelihoods = against_particles()
     print("\nLog-likelihood over 30 runs: kineplan {}, particles {}".format(*likelihoods))

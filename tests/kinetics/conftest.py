@@ -5,10 +5,14 @@ from scipy import stats
 from kineplan.kinetics.simulation import runner
 
 
-@pytest.fixture(params=["lanes", "sumtree"])
+@pytest.fixture(params=["lanes", "sumtree", "registers"])
 def kernel(request, monkeypatch):
-    """Each exact kernel in turn, whatever the size of the model."""
-    monkeypatch.setattr(runner, "choose_kernel", lambda model, runs, method: request.param)
+    """Each exact kernel in turn, for any number of runs. Where the registers do not fit, the sum tree."""
+
+    def choose(model, runs, one_at_a_time):
+        return one_at_a_time if request.param == "registers" else request.param
+
+    monkeypatch.setattr(runner, "choose_kernel", choose)
     return request.param
 
 

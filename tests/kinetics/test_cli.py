@@ -83,6 +83,42 @@ def test_filter_fits_forecasts_and_traces_back(run, tmp_path):
     assert {"figure.png", "fit.png"} <= {file.name for file in tmp_path.iterdir()}
 
 
+def test_fit_names_the_parameters_of_an_observation(cli, tmp_path):
+    (tmp_path / "model.txt").write_text("species X = 50\nX -> X @ 0")
+    (data := tmp_path / "data.csv").write_text("Week,cases\n1,9\n2,14\n3,13\n4,900\n")
+    given = tmp_path / "model.txt", "--data", data, "--data-until", 3, "--observe", "cases=X:binomial:rho"
+    options = "--fit", "rho=0:1", "--profile", "rho", "--particles", 100, "--out", tmp_path / "out"
+    result = cli("kinetics", "fit", *given, *options)
+    assert "all 4 starts agree" in result.out
+    row = pd.read_csv(tmp_path / "out" / "estimates.csv").iloc[0]
+    assert row[["value", "low", "high"]].tolist() == pytest.approx([0.24, 0.186, 0.300], abs=0.005)
+
+
+def test_a_posterior_gives_a_forecast_and_a_plan(run, tmp_path):
+    options = "--prior", "beta=lognormal:0.3:0.3", "--draws", 30, "--warmup", 30, "--forecast", 10
+    result = run("posterior", *options, "--interval", 2, data=DATA)
+    assert result.table("reports.csv")["time"].tolist() == [8, 10]
+    assert len(result.table("draws.csv")) == 4 * 30
+    assert "have not mixed" in result.out
+    goal = "--control", "distancing=0:0.9", "--cost", "I", "--until", 30, "--runs", 32, "--epochs", 8
+    draws = tmp_path / "draws.csv"
+    result = run("optimize", *goal, "--posterior", draws, "--particles", 50, "--no-figure", data=DATA)
+    assert result.table("rates.csv")["value"].item() == 0.9
+    assert draws.exists()
+
+
+@pytest.mark.parametrize("horizon", [17, 20.5, 42])
+def test_the_forecast_of_new_cases_does_not_depend_on_the_horizon(cli, shared, tmp_path, horizon):
+    data = "--data", shared / "data/epidemics/consett-measles-1948.csv", "--data-until", 16
+    options = "--observe", "cases=H:poisson:0.2155", "--reset", "H", "--forecast", horizon, "--no-figure"
+    cli("kinetics", "filter", shared / "cases/kinetics/seir/seir.txt", *data, *options, "--out", tmp_path)
+    hidden, reports = (
+        pd.read_csv(tmp_path / name, index_col="time") for name in ("forecast.csv", "reports.csv")
+    )
+    assert hidden["H-mean"][17] == pytest.approx(200, rel=0.1)
+    assert reports["cases-mean"][17] == pytest.approx(0.2155 * hidden["H-mean"][17], rel=0.02)
+
+
 def test_optimize_from_a_filter_or_on_a_history(run):
     goal = "--control", "distancing=0:0.9", "--cost", "I + 200 * distancing^2", "--until", 66, "--every", 20
     result = run("optimize", *goal, "--runs", 64, "--epochs", 8, data=DATA)
@@ -108,6 +144,13 @@ def test_optimize_from_a_filter_or_on_a_history(run):
         (("filter",), "time,other\n1,2\n", "no column is named cases"),
         (("filter",), "time,cases\n1,900\n", "-inf at time 1"),
         (("filter", "--observe", "R:normal"), DATA, "Write SPECIES:gaussian:SD"),
+        (("filter", "--observe", "R:gaussian:0"), DATA, "must be above 0, not 0"),
+        (("filter", "--observe", "R:negbin:1"), DATA, "negbin:SCALE:SIZE"),
+        (("filter",), "day,week,cases\n1,1,2\n", "columns day and week"),
+        (("fit", "--fit", "distancing"), DATA, "Start distancing above 0"),
+        (("posterior", "--prior", "beta=normal:1"), DATA, "normal:MEAN:SD"),
+        (("posterior", "--prior", "beta=uniform:1:0"), DATA, "LOW must be below HIGH"),
+        (("posterior", "--prior", "Beta=uniform:0:1"), DATA, "Did you mean 'beta'"),
         (("optimize", "--control", "beta=3", "--reward", "S", "--until", 1), None, "NAME=LOW:HIGH"),
     ],
 )

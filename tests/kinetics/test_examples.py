@@ -1,4 +1,6 @@
+import re
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -31,3 +33,19 @@ def test_token_synthtown_goes_from_a_jam_to_free_flow():
     assert after.on_time_ratio >= 0.89
     assert after.route_shares[0] == pytest.approx([1 / 9] * 9, abs=0.02)
     assert day.trip_seconds[::2].mean() <= 18 * 60
+
+
+def test_the_tutorial_runs_and_finds_what_made_its_data(tmp_path, monkeypatch):
+    page = (EXAMPLES.parents[1] / "docs" / "kinetics-tutorial.md").read_text(encoding="utf-8")
+    shutil.copytree(EXAMPLES, tmp_path / "examples" / "kinetics")
+    monkeypatch.chdir(tmp_path)
+    found = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), found)
+    assert found["best"].agree
+    assert found["posterior"].mixed
+    for name, truth in ("beta", 3.4), ("reported", 0.4):
+        low, high = found["posterior"].interval(name, 0.99)
+        assert low < truth < high
+    assert found["forecast"].times.tolist() == list(range(11, 31))
+    assert (tmp_path / "forecast.png").exists()
+    assert -found["policy"].reward < -0.9 * found["policy"].rewards[0]

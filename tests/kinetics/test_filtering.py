@@ -2,22 +2,19 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.linalg import expm
-from scipy.optimize import minimize
 
 from kineplan import InputError
 from kineplan.kinetics import (
     Binomial,
     Cloud,
-    Control,
     ExplosionError,
     Gaussian,
-    History,
     ImpossibleObservationError,
     Model,
+    NegativeBinomial,
     Observation,
     ParticleFilter,
     Poisson,
-    fit,
     read_observations,
     simulate,
 )
@@ -170,23 +167,32 @@ def test_a_likelihood_of_the_whole_state():
     assert result.log_likelihood == pytest.approx(total, abs=0.06)
 
 
-def test_em_finds_the_exact_maximum_likelihood():
-    times = np.arange(60) / 2
-    seen = np.random.default_rng(1).binomial(simulate(CHAIN, times=times, seed=1)["X"][0].astype(int), 0.8)
-
-    def loss(rates):
-        return -forward_backward(lambda y: stats.binom.pmf(y, X, 0.8), seen, *np.exp(rates))[0]
-
-    best, start = minimize(loss, [1, 0]), CHAIN.replace(parameters={"birth": 15, "death": 0.1})
-    result = fit(start, ["birth", "death"], History(Binomial("X", 0.8), times, seen), seed=1)
-    assert loss(np.log([*result.parameters.values()])) - best.fun < 0.05
-    assert result.log_likelihood == pytest.approx(-best.fun, abs=1)
+@pytest.mark.parametrize("times", [[5], [4.5, 5], [5, 9], [9], np.linspace(4, 9, 51)[1:]])
+def test_a_forecast_counts_each_interval_whatever_its_times(times):
+    tracker = ParticleFilter(Model("0 -> new @ 6"), Poisson("new"), 20_000, seed=1, reset=["new"])
+    tracker.run([1, 2, 3, 4], [2, 5, np.nan, 3])
+    elapsed = 1 - np.round(-np.asarray(times), 9) % 1
+    assert tracker.forecast(times).moments.mean[:, 0] == pytest.approx(6 * elapsed, abs=0.08)
 
 
-def test_em_fits_a_schedule_within_bounds():
-    history = History(Binomial("X", 1), [1, 2, 3, 4], [2, 6, 7, 8])
-    model, control = Model("0 -> X @ k / 2", parameters={"k": 3}), Control("k", 2.5, 99, every=2)
-    assert fit(model, control, history, epochs=3, seed=1).parameters["k"].values == pytest.approx([6, 2.5])
+def test_a_forecast_follows_months_or_another_interval():
+    tracker = ParticleFilter(Model("0 -> new @ 1"), Poisson("new"), 20_000, seed=1, reset=["new"])
+    tracker.run([31, 59, 90, 120], [30, 30, 30, 30])
+    assert tracker.forecast([151, 181]).moments.mean[:, 0] == pytest.approx([31, 30], abs=0.2)
+    assert tracker.forecast([141], interval=7)["new"].mean() == pytest.approx(7, abs=0.1)
+
+
+def test_forecast_reports_follow_the_observation(follows):
+    observation = NegativeBinomial({"cases": "X"}, "rho", 3)
+    model = Model("X -> X @ 0", {"X": 20}).with_parameters(rho=0.4)
+    tracker = ParticleFilter(model, observation, 20_000, seed=1)
+    assert tracker.run([7, 14], [0, 9]).log_likelihood == pytest.approx(
+        stats.nbinom.logpmf([0, 9], 3, 3 / 11).sum()
+    )
+    ahead = tracker.forecast_reports(30)
+    assert ahead.times.tolist() == [21, 28]
+    assert follows(ahead["cases"][:, 1], stats.nbinom.pmf(range(60), 3, 3 / 11))
+    assert ahead.table()["cases-q0.5"].tolist() == [stats.nbinom.median(3, 3 / 11)] * 2
 
 
 @pytest.mark.parametrize(
@@ -201,10 +207,13 @@ def test_em_fits_a_schedule_within_bounds():
         (lambda: ParticleFilter(CHAIN, lambda x, y, t: x[:, 0] * np.nan).step(1, 1), "log-likelihoods"),
         (lambda: ParticleFilter(CHAIN, Poisson("X"), blocks=[0, 1]), "blocks needs"),
         (lambda: Binomial("X", 20), "at most 1"),
+        (lambda: Gaussian("X", 0), "must be above 0, not 0"),
+        (lambda: Poisson("X", 1, -1), "at least 0"),
         (
-            lambda: fit(Model("0 -> X @ k^2", {}, {"k": 2}), "k", History(Poisson("X"), [1], [4])),
-            "proportional",
+            lambda: ParticleFilter(CHAIN, Binomial("X", "birth")).step(1, 1),
+            "birth, must be above 0 and at most 1",
         ),
+        (lambda: ParticleFilter(CHAIN, Poisson("X", "rho")), "'rho' is not a species or a parameter"),
     ],
 )
 def test_mistakes_are_named(call, cause):

@@ -121,7 +121,7 @@ def test_arrays_give_the_same_model_as_text():
         ("parameter k = 1, k = 2\nA -> B @ k", "defined twice"),
         ("parameter k = -1\nA -> B @ k", "'A -> B' is -1"),
         ("parameter k = 1, 2 from 5, 3 from 4\nA -> B @ k", "must increase"),
-        ("A -> B @ sin(time)", "'time' may only be compared"),
+        ("A -> B @ 1\nwhen time > A: B = 0", "Line 2: A condition cannot compare a function of time"),
         ("output a = b, b = a\nA -> B @ 1", "in a circle"),
         ("A -> B @ 1\nat 1: C = 2", "Line 2: 'C' is not a species"),
         ("format 2\nA -> B @ 1", "reads format 1"),
@@ -156,3 +156,16 @@ def test_bad_arrays_are_refused():
     ]:
         with pytest.raises(InputError, match=cause):
             Model.from_arrays(*arguments)
+
+
+def test_initial_assignments_follow_what_they_read():
+    lines = ["species S = N * eta - I, I = poisson(seeds)", "parameter N = 1000, eta = 0.5, seeds = 4"]
+    model = Model([*lines, "parameter k = log(2) / half, half = 10", "S + I -> I @ k"])
+    start = simulate(model, times=[0], runs=500, seed=1, parameters={"eta": 0.2, "seeds": 9})
+    assert (start["S"] + start["I"] == 200).all()
+    assert start["I"].var() == pytest.approx(9, rel=0.2)
+    assert model.replace(parameters={"half": 1}).parameters["k"] == np.log(2)
+    assert model.replace(parameters={"k": 3}).replace(parameters={"half": 1}).parameters["k"] == 3
+    assert simulate(model, times=[0], initial={"S": 7}, parameters={"N": 5})["S"].item() == 7
+    with pytest.raises(InputError, match="cannot follow the schedule of half"):
+        model.replace(parameters={"half": Schedule([0, 1], [1, 2])})

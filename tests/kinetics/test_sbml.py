@@ -26,7 +26,7 @@ def misses(folder, runs, seed):
 def test_the_stochastic_test_suite(shared, case, kernel):
     """One miss is chance. Neighbouring times miss together, so a case with more gets one fresh sample."""
     folder = shared / "data/sbml/dsmts" / f"{case:05}"
-    runs = 1000 if kernel == "sumtree" and case in (5, 23) else 10_000  # Those have 90,000 events a run.
+    runs = 1000 if kernel != "lanes" and case in (5, 23) else 10_000  # Those have 90,000 events a run.
     assert misses(folder, runs, case) <= 1 or misses(folder, runs, 100 + case) <= 1
 
 
@@ -37,8 +37,26 @@ def test_biomodels(shared):
     repressilator = simulate(read_model(folder / "BIOMD0000000012.xml"), 500, seed=1)
     assert repressilator["PX"].max() > 1000
     assert repressilator["kd_mRNA"][0, 0] == pytest.approx(np.log(2) / 2)
-    with pytest.raises(InputError, match="species M is measured in millimoles"):
-        read_model(folder / "BIOMD0000000065.xml")
+    with pytest.raises(InputError, match="the rate rule for G_alpha"):
+        read_model(folder / "BIOMD0000000330.xml")
+
+
+@pytest.mark.parametrize("number", [5, 10, 12, 26, 30, 35, 60, 65, 90, 91, 188, 300])
+def test_biomodels_run_as_published(shared, number):
+    model = read_model(shared / f"data/sbml/biomodels/BIOMD{number:010}.xml")
+    counts = simulate(model, 0.05, steps=1, seed=1, record=model.species).counts
+    assert 0 <= counts.min() <= counts.max() < 1e7
+
+
+def test_a_fixed_level_is_not_rounded(shared):
+    model = read_model(shared / "data/sbml/biomodels/BIOMD0000000300.xml", scale=2)
+    assert simulate(model, 1, seed=1)["species_8"][0, -1] == 0.4
+
+
+def test_initial_assignments_follow_a_new_parameter(shared):
+    model = read_model(shared / "cases/kinetics/initial-assignment/dose.xml")
+    result = simulate(model, times=[0, 5], runs=500, seed=1, parameters={"dose": 1000, "half": 5})
+    assert result["X"].mean(axis=0) == pytest.approx([1000, 500], abs=3)
 
 
 def formula(text):
@@ -120,26 +138,80 @@ def test_functions_rules_and_initial_assignments(build):
     assert decayed.mean() == pytest.approx(12 / np.e, abs=4 * stats.sem(decayed).item())
 
 
+def in_units(power, volume, kind=libsbml.UNIT_KIND_MOLE, concentration=3):
+    def change(model):
+        definition = model.createUnitDefinition()
+        definition.setId("amount"), model.setSubstanceUnits("amount"), model.getCompartment(0).setSize(volume)
+        unit = definition.createUnit()
+        unit.initDefaults(), unit.setKind(kind), unit.setScale(power)
+        model.getSpecies(0).setInitialConcentration(concentration)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("change", "count", "notice"),
+    [
+        (in_units(-6, 1e-15), 1807, ""),  # 3 µM in a femtolitre.
+        (in_units(3, 4, libsbml.UNIT_KIND_ITEM), 12_000, ""),
+        (in_units(-9, 1), 300, "taken as 100 molecule"),
+        (lambda m: m.getSpecies(0).setInitialConcentration(0.1), 400, "its amounts are not counts"),
+        (in_units(0, 4, libsbml.UNIT_KIND_ITEM, 0.1), 0, "A from 0.4 to 0"),
+    ],
+)
+def test_the_scale_follows_the_units_and_no_choice_is_silent(build, caplog, change, count, notice):
+    model = build(change=change)
+    assert simulate(model, times=[0])["A"].item() == count
+    assert total_rate(model) == pytest.approx(count / 2)
+    assert notice in caplog.text
+    assert bool(notice) == bool(caplog.text)
+
+
+def test_a_count_follows_its_volume(build):
+    assert simulate(build(), times=[0], parameters={"cell": 8})["A"].item() == 24
+
+
+@pytest.mark.parametrize(
+    ("law", "reversible", "forward", "backward"),
+    [
+        ("cell * (k * A - 5 * B)", True, 6, 40),
+        ("cell * (k * A - 5 * B)", False, 6, 40),
+        ("k * A + -5 * B", True, 1.5, 10),
+        ("-(5 * B - k * A) / (1 + A)", True, 1.5 / 4, 10 / 4),
+        ("A * (1 - B / (A * k))", True, 3, 4),
+        ("k * (10 - B) * A - B", True, 12, 2),
+        ("k * (1 - B) * A - B", True, 0, 3.5),
+        ("piecewise(A - B, A > 1, 7)", True, 3, 2),
+        ("A * (1 - A / 10)", False, 2.1, 0),
+        ("ln(B / A)", True, 0, np.log(1.5)),
+        ("k * A * (A - 1)", True, 3, None),
+        ("(1 - k) * A", True, 1.5, None),
+    ],
+)
+def test_a_net_rate_is_split_into_its_directions(build, law, reversible, forward, backward):
+    def change(model):
+        product = model.createSpecies()
+        product.initDefaults(), product.setId("B"), product.setCompartment("cell")
+        product.setInitialConcentration(2), product.unsetSubstanceUnits()
+        model.getReaction(0).addProduct(product), model.getReaction(0).setReversible(reversible)
+
+    model = build(law, change)
+    paths = (Trajectory.from_events(model, [0], [name], 1e-12) for name in model.reactions)
+    rates = [np.exp(path.log_probability()) for path in paths]
+    assert rates == pytest.approx([forward] if backward is None else [forward, backward])
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"change": add("RateRule", "1", Variable="k")}, "the rate rule for k"),
         ({"change": add("AlgebraicRule", "k - 1")}, "an algebraic rule"),
-        ({"change": add("Constraint", "k < 1")}, "a constraint"),
         ({"change": event("Delay")}, "the delay of event dose"),
-        ({"change": event("Priority")}, "the priority of event dose"),
         ({"change": lambda m: m.getReaction(0).setFast(True), "level": (3, 1)}, "the fast reaction decay"),
-        (
-            {"change": lambda m: m.getReaction(0).setReversible(True), "law": "k - A"},
-            "decay: it is reversible",
-        ),
         ({"change": lambda m: m.getReaction(0).getReactant(0).setStoichiometry(1.5)}, "stoichiometry of A"),
-        ({"change": lambda m: m.getSpecies(0).setInitialConcentration(0.1)}, "A starts at 0.4"),
-        ({"change": lambda m: m.setSubstanceUnits("mole")}, "A is measured in mole"),
         ({"change": add("FunctionDefinition", "lambda(x, f(x))", Id="f"), "law": "f(A)"}, "calls itself"),
         ({"law": "delay(A, 1)"}, "the function delay"),
         ({"law": "factorial(A)"}, "the function factorial"),
-        ({"law": "A * time"}, "reaction decay: 'time' may only be compared"),
         ({"edit": lambda text: text[:-200]}, "cut short"),
         ({"edit": lambda text: text.replace("<sbml", '<!DOCTYPE sbml [<!ENTITY a "b">]><sbml')}, "DOCTYPE"),
         ({"edit": lambda text: "<a>" * 5000 + "</a>" * 5000}, "nested too deep"),

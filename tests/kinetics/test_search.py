@@ -2,14 +2,25 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from kineplan import InputError
-from kineplan.kinetics import Binomial, Control, History, Model, ParticleFilter, Schedule, optimize
+from kineplan.kinetics import (
+    Binomial,
+    Control,
+    History,
+    Model,
+    ParticleFilter,
+    Poisson,
+    Schedule,
+    optimize,
+    read_posterior,
+)
 from kineplan.kinetics.control import messages
+from kineplan.kinetics.control.controls import Controls
+from kineplan.kinetics.control.path_samples import free_paths
 from kineplan.kinetics.control.rewards import Objective
-from kineplan.kinetics.inference.free_parameters import Controls
-from kineplan.kinetics.inference.path_samples import free_paths
 
 EXACT = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "kinetics_policy.py"))
 SOURCE = Model(["0 -> X @ k", "X -> 0 @ 1"], parameters={"k": 1})
@@ -29,7 +40,8 @@ def test_the_gradient_is_right_where_messages_alone_are_biased(name):
         Objective(model, goal["reward"], "0", "0", 1),
     )
     grid = objective.lay_out(model, np.linspace(0, goal["until"], 41))
-    sample = free_paths(model, grid, 40_000, np.random.default_rng(1), None)
+    rng = np.random.default_rng(1)
+    sample = free_paths(model, grid, model.states(40_000, rng), rng)
     parts = objective.earned(model, sample.states), objective.marginal(model, sample.states)
     slopes = controls.slopes(model, controls.start, grid[:-1])
     exact = (problem.value([3.001]) - problem.value([2.999])) / 0.002
@@ -62,7 +74,14 @@ def test_rates_by_time_of_day_with_scheduled_rewards_of_either_sign():
     model = Model(["0 -> X @ k", "X -> 0 @ 50"], parameters={"k": 10})
     reward = {"X": Schedule([0, 12], [50, -50], period=24)}
     policy = optimize(
-        model, Control("k", 1, 99, every=12, period=24), reward, 72, cost="k^2 / 40", runs=64, seed=1
+        model,
+        Control("k", 1, 99, every=12, period=24),
+        reward,
+        72,
+        cost="k^2 / 40",
+        runs=64,
+        steps=200,
+        seed=1,
     )
     assert policy.parameters["k"].values == pytest.approx([20, 1], rel=0.03)
     assert policy.table().iloc[1].tolist() == ["k", 12, 24, 1]
@@ -98,6 +117,59 @@ def test_a_network_from_arrays_with_sparse_messages():
     assert (policy.parameters["rates"] == np.where(signs > 0, 0.5, 2)).mean() > 0.98
 
 
+@pytest.mark.parametrize("horizon", [{"discount": 0.9999}, {"until": 1e6}])
+def test_a_long_horizon_does_not_step_over_the_epidemic(horizon):
+    model = Model(["S + I -> 2 I @ 0.0003 * (1 - u)", "I -> R @ 0.1"], {"S": 990, "I": 10}, {"u": 0})
+    policy = optimize(model, Control("u", 0, 0.9), cost="I", runs=256, epochs=10, seed=1, **horizon)
+    assert policy.parameters["u"] == 0.9
+    assert -policy.rewards[0] == pytest.approx(9400, rel=0.03)  # 940 cases of 10 days.
+    assert -policy.reward == pytest.approx(100 / (1 - 0.297), rel=0.1)
+
+
+def test_when_to_start_and_to_stop():
+    """Each individual that is made at time t earns 4 − (t − 6)², which is positive from 4 to 8."""
+    lines = ["0 -> X @ 200 * on", "X -> 0 @ 100", "at begin: on = 1", "at end: on = 0"]
+    model = Model(lines, parameters={"on": 0, "begin": 18, "end": 19})
+    controls = [Control("begin", 0, 20), Control("end", 0, 20)]
+    policy = optimize(model, controls, "X * (4 - (time - 6)^2)", 20, runs=16, steps=200, seed=1)
+    assert policy.parameters == pytest.approx({"begin": 4, "end": 8}, abs=0.3)
+
+
+def test_the_threshold_of_a_trigger():
+    """A store fills at 10 and costs 1 for each item. Emptying it costs 80, so the best size is √(2·10·80)."""
+    model = Model(["0 -> X @ 10", "when X >= size: X = 0, trips = trips + 1"], {}, {"size": 150, "trips": 0})
+    goal = {"cost": "X", "final_reward": "-80 * trips - 2 * X", "until": 100}
+    policy = optimize(model, Control("size", 1, 200), runs=64, steps=500, epochs=12, seed=1, **goal)
+    assert policy.parameters["size"] == pytest.approx(40, abs=4)
+
+
+def test_a_control_of_a_smooth_rate():
+    model = Model("0 -> X @ k * (1 + cos(time))", parameters={"k": 1})
+    policy = optimize(model, "k", final_reward="X", cost="k^2 / 20", until=2 * np.pi, steps=4, seed=1)
+    assert policy.parameters["k"] == pytest.approx(10, rel=0.1)
+
+
+def test_a_plan_from_a_filter_goes_on_resetting_its_counters():
+    """A counter that is reset each day holds k/2 on average."""
+    model = Model("0 -> new @ k", parameters={"k": 5})
+    tracker = ParticleFilter(model, Poisson("new"), reset=["new"], seed=1)
+    tracker.run([1, 2], [5, 5])
+    policy = optimize(model, "k", "new", 12, cost="k^2 / 40", initial=tracker, runs=256, seed=1)
+    assert policy.rewards[0] == pytest.approx(10 * (2.5 - 25 / 40), rel=0.03)
+    assert policy.parameters["k"] == pytest.approx(10, rel=0.03)
+
+
+def test_a_plan_averages_over_the_posterior():
+    """With a rate of 10 or 30, E(X − 100)² at X ~ Poisson(u·rate) is least at u = 3990 / 1000."""
+    fitted = Model("0 -> X @ rate * u", parameters={"rate": 1, "u": 0})
+    draws = pd.DataFrame({"draw": range(100), "rate": [10, 30] * 50})
+    posterior = read_posterior(draws, fitted, History(Poisson("X"), [1], [0]), particles=4, seed=1)
+    planned = Model(["0 -> X @ rate * u", "at 50: X = 0"], parameters={"rate": 1, "u": 1})
+    policy = optimize(planned, "u", final_reward="-(X - 100)^2", until=2, initial=posterior, steps=4, seed=1)
+    assert policy.parameters["u"] == pytest.approx(3.98, abs=0.1)
+    assert policy.model.parameters["rate"] == 20
+
+
 def test_threads_change_nothing():
     one, two = (optimize(SOURCE, "k", "X == 2", 3, epochs=4, runs=200, seed=1, threads=n) for n in (1, 2))
     assert np.array_equal(one.rewards, two.rewards)
@@ -115,7 +187,8 @@ def test_threads_change_nothing():
         ({"controls": Control("k", -1)}, "finite upper bound"),
         ({"cost": "k", "update": "paper"}, "cannot weigh a cost"),
         ({"history": History(Binomial("X", 1), [1], [1])}, "Only update='paper'"),
-        ({"model": Model("0 -> X @= 1 / (k + X)", {}, {"k": 1})}, "not a rate constant"),
+        ({"model": Model("0 -> X @= 1 / (k + X)", {}, {"k": 1}), "update": "paper"}, "not a rate constant"),
+        ({"model": Model("0 -> X @ 1", {}, {"k": 1})}, "No rate, event or initial count"),
         ({"model": Model(["control species X = 0", "0 -> X @ k"], {}, {"k": 1})}, "cannot be rewarded"),
     ],
 )

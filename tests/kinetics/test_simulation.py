@@ -1,7 +1,7 @@
 import pickle
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 
 import numpy as np
 import pytest
@@ -9,8 +9,8 @@ from scipy import sparse, stats
 from scipy.linalg import expm
 
 from kineplan import InputError
-from kineplan.kinetics import ExplosionError, Model, Schedule, moments, simulate
-from kineplan.kinetics.inference.path_samples import free_paths
+from kineplan.kinetics import ExplosionError, Model, Schedule, moments, read_model, simulate
+from kineplan.kinetics.control.path_samples import free_paths
 from kineplan.kinetics.simulation import ensembles, runner
 
 SIR = Model(["S + I -> 2 I @ beta", "I -> R @ 0.01"], {"S": 999, "I": 1}, {"beta": 1e-4})
@@ -84,16 +84,21 @@ def test_past_events_do_not_fire_at_a_later_start():
 
 def test_tallies_count_events_and_integrate_laws(kernel):
     model = Model(["0 -> X @ 3", "X -> 0 @ 0.5"], {"X": 20})
-    sample = free_paths(model, np.array([0.0, 1, 4]), 20_000, np.random.default_rng(1), None)
+    rng = np.random.default_rng(1)
+    sample = free_paths(model, np.array([0.0, 1, 4]), model.states(20_000, rng), rng)
     assert np.array_equal(sample.firings @ [1, -1], np.diff(sample.states[:, :, 0]))
     np.testing.assert_allclose(sample.exposure[:, :, 0], np.broadcast_to([1, 3], (20_000, 2)))
     area = np.diff(6 * sample.times - 28 * np.exp(-0.5 * sample.times))
     np.testing.assert_allclose(sample.exposure[:, :, 1].mean(axis=0), area, rtol=0.01)
 
 
-class Pickling(ThreadPoolExecutor):
+class Pickling(Executor):
+    """It shares no memory with its tasks, as a pool of processes does not."""
+
     def submit(self, *call):
-        return super().submit(*pickle.loads(pickle.dumps(call)))
+        function, *arguments = pickle.loads(pickle.dumps(call))
+        (future := Future()).set_result(function(*arguments))
+        return future
 
 
 @pytest.mark.parametrize(("runs", "method"), [(333, "exact"), (1, "exact"), (70, "leap")])
@@ -101,7 +106,7 @@ def test_a_seed_gives_one_result_wherever_it_runs(runs, method, monkeypatch):
     options = {"until": 250, "runs": runs, "seed": 7, "method": method}
     expected = simulate(SIR, threads=1, **options).counts
     monkeypatch.setattr(runner, "WORK_PER_PAUSE", 5000)
-    with Pickling(2) as executor:
+    with Pickling() as executor:
         for place in {"threads": 1}, {"threads": 3}, {"executor": executor}:
             assert np.array_equal(simulate(SIR, **options, **place).counts, expected)
     assert not np.array_equal(simulate(SIR, **options | {"seed": 8}).counts, expected)
@@ -214,3 +219,29 @@ def test_a_bad_rate_or_endless_events_are_explained(kernel):
 def test_bad_arguments(options, cause):
     with pytest.raises(InputError, match=cause):
         simulate(SIR, **options)
+
+
+@pytest.mark.parametrize("weight", ["", "0.5 * 2 * "])
+def test_a_shared_output_gives_the_law_of_one_population(kernel, follows, weight):
+    """Each of 20 patches gains at 2 / (1 + T / 10) and loses each individual at 1, so T is one chain."""
+    lines = [f"0 -> X{i} @= 2 / (1 + T / 10)\nX{i} -> 0 @ 1" for i in range(20)]
+    model = Model("\n".join([*lines, "output T = " + " + ".join(f"{weight}X{i}" for i in range(20))]))
+    assert list(model.structure.shared_readers) == ["T"]
+    x = np.arange(60.0)
+    rates = np.diag(40 / (1 + x[:-1] / 10), 1) + np.diag(x[1:], -1)
+    exact = expm(1.5 * (rates - np.diag(rates.sum(axis=1))))[0]
+    assert follows(simulate(model, times=[1.5], runs=8000, seed=1)["T"][:, 0], exact)
+
+
+def test_an_event_changes_no_rate_through_a_shared_output(shared):
+    model = read_model(shared / "cases/kinetics/shared-output-cubic/meta300.txt")
+    assert len(model.network.readers) == len(model.reactions)
+    assert len(model.network.code) < 10 * len(model.reactions)
+
+
+def test_runs_leave_the_lanes_to_leap_only_if_they_grow():
+    model = Model(["X -> 2 X @ 2", "X -> 0 @ 1"], {"X": 1})
+    one, two = (simulate(model, times=[20], runs=400, seed=1, method="leap", threads=n)["X"] for n in (1, 2))
+    assert np.array_equal(one, two)
+    assert (one == 0).mean() == pytest.approx(0.5, abs=0.08)
+    assert one.mean() == pytest.approx(np.exp(20), rel=0.35)

@@ -11,13 +11,21 @@ critical infrastructure with a stochastic kinetic model".
 
 from kineplan.kinetics.control.policy_search import Policy, optimize
 from kineplan.kinetics.inference.cloud import Cloud
-from kineplan.kinetics.inference.data import read_observations
+from kineplan.kinetics.inference.data import History, read_observations
 from kineplan.kinetics.inference.dynamics import Propagator
 from kineplan.kinetics.inference.fitting import Fit, fit
+from kineplan.kinetics.inference.forecasts import Forecast
 from kineplan.kinetics.inference.free_parameters import Control
-from kineplan.kinetics.inference.observations import Binomial, Gaussian, Observation, Poisson
+from kineplan.kinetics.inference.observations import (
+    Binomial,
+    Gaussian,
+    NegativeBinomial,
+    Observation,
+    Poisson,
+)
 from kineplan.kinetics.inference.particle_filter import Filtered, ImpossibleObservationError, ParticleFilter
-from kineplan.kinetics.inference.path_samples import History
+from kineplan.kinetics.inference.posterior import Posterior, read_posterior, sample_posterior
+from kineplan.kinetics.inference.profiles import Profile
 from kineplan.kinetics.models.model import Model
 from kineplan.kinetics.models.reading import read_model
 from kineplan.kinetics.models.schedule import Schedule
@@ -34,15 +42,19 @@ __all__ = [
     "ExplosionError",
     "Filtered",
     "Fit",
+    "Forecast",
     "Gaussian",
     "History",
     "ImpossibleObservationError",
     "Model",
     "Moments",
+    "NegativeBinomial",
     "Observation",
     "ParticleFilter",
     "Poisson",
     "Policy",
+    "Posterior",
+    "Profile",
     "Propagator",
     "Schedule",
     "Trajectory",
@@ -51,6 +63,8 @@ __all__ = [
     "optimize",
     "read_model",
     "read_observations",
+    "read_posterior",
+    "sample_posterior",
     "simulate",
     "trajectories",
 ]

@@ -1,4 +1,4 @@
-"""Figures of simulations, filters, fits and policies of reaction networks."""
+"""Figures of simulations, filters, fits, forecasts and policies of reaction networks."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -8,10 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from kineplan.kinetics import Ensemble, Filtered, Fit, Moments, Policy, Schedule
+from kineplan.kinetics import Ensemble, Filtered, Fit, Forecast, Moments, Policy, Posterior, Profile, Schedule
 
 _MAX_PANELS = 12
-_BEFORE, _AFTER, _FORECAST = "0.55", "C0", "C1"
+_BEFORE = "0.55"
+_AFTER = "C0"
+_FORECAST = "C1"
 
 
 def moments_figure(result: Moments | Ensemble) -> Figure:
@@ -67,14 +69,62 @@ def policy_figure(policy: Policy) -> Figure:
     return page
 
 
-def fit_figure(result: Fit) -> Figure:
-    """The log-likelihood and the rates by epoch."""
-    names = list(result.parameters)[: _MAX_PANELS - 1]
-    page, panels = _page(["Log-likelihood", *names], "Maximum likelihood by EM")
-    _by_epoch(panels[0], result.log_likelihoods)
-    for panel, name in zip(panels[1:], names, strict=True):
+def fit_figure(result: Fit, profiles: Sequence[Profile] = ()) -> Figure:
+    """The log-likelihood of each start by epoch, the values of the best start, and any `profiles`."""
+    profiles = profiles[: _MAX_PANELS - 1]
+    names = list(result.parameters)[: _MAX_PANELS - 1 - len(profiles)]
+    titles = ["Log-likelihood", *names, *(f"Profile of {one.name}" for one in profiles)]
+    page, panels = _page(titles, f"Maximum likelihood: {result.verdict}")
+    _by_epoch(panels[0], result.traces)
+    panels[0].set_ylim(bottom=max(panels[0].get_ylim()[0], result.log_likelihood - 50))
+    for panel, name in zip(panels[1:], names, strict=False):
         _by_epoch(panel, [np.ravel(_values(values[name]))[:50] for values in result.parameter_history])
+    for panel, one in zip(panels[1 + len(names) :], profiles, strict=True):
+        values, curve = one.curve
+        near = (values[0] <= one.values) & (one.values <= values[-1])
+        panel.plot(one.values[near], one.log_likelihoods[near], "k.")
+        panel.plot(values, curve, color=_AFTER)
+        panel.axvspan(
+            max(one.low, values[0]), min(one.high, values[-1]), color=_AFTER, alpha=0.1, linewidth=0
+        )
+        panel.set_xlabel(f"{one.level:.0%} from {one.low:.4g} to {one.high:.4g}")
     return page
+
+
+def posterior_figure(result: Posterior) -> Figure:
+    """The draws of each chain, with R-hat and the effective size, for up to 12 unknowns."""
+    names = list(result.draws)[:_MAX_PANELS]
+    titles = [f"{n}: R-hat {result.r_hat[n]:.2f}, size {result.effective_size[n]:.0f}" for n in names]
+    page, panels = _page(titles, f"The chains have {'' if result.mixed else 'not '}mixed")
+    for panel, name in zip(panels, names, strict=True):
+        panel.plot(result[name].T, linewidth=0.6, alpha=0.8)
+        panel.set_xlabel("draw")
+    return page
+
+
+def forecast_figure(result: Forecast) -> Figure:
+    """The data, and the median and the central 50% and 90% of the fitted and of the future reports."""
+    labels = result.labels[:_MAX_PANELS]
+    page, panels = _page(labels, "Reports: median, central 50% and 90%")
+    for i, panel in enumerate(panels):
+        if result.fitted and result.data is not None:
+            _fan(panel, result.fitted.times, result.fitted.counts[:, :, i], _AFTER, "fit")
+            panel.plot(result.fitted.times, result.data[:, i], "k.", markersize=5, label="data")
+        if len(result.times):
+            _fan(panel, result.times, result.reports[:, :, i], _FORECAST, "forecast")
+    if len(panels) == 1:
+        page.set_size_inches(8, 4.5)
+    _legend(page, panels)
+    return page
+
+
+def _fan(panel: Axes, times: np.ndarray, runs: np.ndarray, colour: str, label: str) -> None:
+    lowest, low, median, high, highest = np.quantile(runs, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0)
+    if len(times) == 1:  # A band needs two times.
+        panel.errorbar(times, median, [median - lowest, highest - median], fmt="o", color=colour, label=label)
+        return
+    panel.fill_between(times, lowest, highest, color=colour, alpha=0.15, linewidth=0)
+    _band(panel, times, median, low, high, colour, label)
 
 
 def _values(parameter: Any) -> Any:
@@ -103,16 +153,10 @@ def _band(panel: Axes, times: Any, mean: Any, low: Any, high: Any, colour: str, 
 
 
 def _moments(panel: Axes, result: Moments, i: int, colour: str, label: str | None = None) -> None:
-    mean, sd = result.mean[:, i], result.sd[:, i]
-    _band(
-        panel,
-        result.times,
-        mean,
-        np.maximum(mean - sd, 0 if mean.min() >= 0 else -np.inf),
-        mean + sd,
-        colour,
-        label,
-    )
+    mean = result.mean[:, i]
+    sd = result.sd[:, i]
+    low = np.maximum(mean - sd, 0 if mean.min() >= 0 else -np.inf)
+    _band(panel, result.times, mean, low, mean + sd, colour, label)
 
 
 def _by_epoch(panel: Axes, values: Any) -> None:

@@ -26,10 +26,11 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from kineplan.compiled import lean_kernel
-from kineplan.kinetics.inference.path_samples import Sample
+from kineplan.kinetics.control.path_samples import Sample
+from kineplan.kinetics.models.expressions import names
 from kineplan.kinetics.models.model import Model
 from kineplan.kinetics.models.network import Network
-from kineplan.kinetics.simulation.hazards import copy, law
+from kineplan.kinetics.simulation.hazards import copy, law, refresh
 
 PATHS_FOR_MESSAGES = 128
 DENSE_UP_TO = 120  # Species.
@@ -46,7 +47,8 @@ def gradient(
 ) -> np.ndarray:
     """∂J by each control value, given the slopes of the rate constants of `reactions`."""
     rates, constants = model.coefficients(sample.times[:-1])
-    count, paths = len(model.species), len(earned)
+    count = len(model.species)
+    paths = len(earned)
     opening, average = messages(model, sample, rates, constants, marginal[:, :count])
     credit = average @ model.stoichiometry.T
     luck = np.einsum("kjv,jv->kj", sample.firings, credit) - np.einsum(
@@ -57,11 +59,13 @@ def gradient(
     spread = (predicted**2).sum(axis=0)
     trust = np.divide((predicted * actual).sum(axis=0), spread, out=np.ones(len(spread)), where=spread > 0)
     trust = np.clip(trust, 1e-3, 1)
-    exposure, rates = sample.exposure[:, :, reactions], rates[:, reactions]
+    exposure = sample.exposure[:, :, reactions]
+    rates = rates[:, reactions]
     estimate = (trust[:, None] * credit[:, reactions] * exposure.mean(axis=0)).ravel() @ slopes
     score = sample.firings[:, :, reactions] / np.where(rates > 0, rates, 1) - exposure * (rates > 0)
     each = (score * (actual - trust * predicted)[:, :, None]).reshape(paths, -1) @ slopes
-    correction, noise = each.mean(axis=0), each.var(axis=0) / paths * max(1, 2 * math.log(each.shape[1]))
+    correction = each.mean(axis=0)
+    noise = each.var(axis=0) / paths * max(1, 2 * math.log(each.shape[1]))
     return estimate + np.where(
         correction**2 > noise, correction - noise / np.where(correction, correction, 1), 0
     )
@@ -80,7 +84,8 @@ def messages(
     model: Model, sample: Sample, rates: np.ndarray, constants: np.ndarray, marginal: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Intervals × species: w at the start of each interval, and its mean over the interval."""
-    net, count = model.network, len(model.species)
+    net = _with_shared_readers(model)
+    count = len(model.species)
     readers = net.readers[: net.reader_start[count]].astype(int)
     rises = np.zeros((len(rates), len(readers)))
     states = np.ascontiguousarray(sample.states[:PATHS_FOR_MESSAGES])
@@ -89,15 +94,34 @@ def messages(
     terms = model.stoichiometry[readers].tocoo()
     row = np.repeat(np.arange(count), np.diff(net.reader_start[: count + 1]))[terms.row]
     entries = (rises * rates[:, readers])[:, terms.row] * terms.data * np.diff(sample.times)[:, None]
-    opening, average, w = np.empty_like(marginal[:-1]), np.empty_like(marginal[:-1]), marginal[-1]
+    opening = np.empty_like(marginal[:-1])
+    average = np.empty_like(marginal[:-1])
+    w = marginal[-1]
     with np.errstate(all="ignore"):
         for j in reversed(range(len(rates))):
             solve = _solver(-_STAGE * entries[j], row, terms.col, count)
             first = solve(w + _STAGE * marginal[j])
             w = opening[j] = solve(w + (1 / _STAGE - 1) * (first - w) + _STAGE * marginal[j])
             average[j] = (1 - _STAGE) * first + _STAGE * w
+            if j in sample.reset_intervals:
+                w[list(sample.reset)] = opening[j, list(sample.reset)] = 0
     # Messages that overflow explain nothing, and leave the gradient to the correction.
     return np.where(np.abs(opening) < 1e100, opening, 0), np.where(np.abs(average) < 1e100, average, 0)
+
+
+def _with_shared_readers(model: Model) -> Network:
+    """The network, in which a rate that reads a shared output counts as a reader of that output's species."""
+    net = model.network
+    structure = model.structure
+    if not structure.shared_readers:
+        return net
+    reads = sparse.csr_array((np.ones(len(net.readers)), net.readers, net.reader_start)).tolil()
+    reads.resize(net.size, len(net.laws))
+    for output, reactions in structure.shared_readers.items():
+        rows = [structure.column[name] for name in names(structure.outputs[output]) if name in model.species]
+        reads[np.ix_(rows, reactions)] = 1
+    table = reads.tocsr()
+    return net._replace(reader_start=table.indptr.astype(np.uint32), readers=table.indices.astype(np.uint32))
 
 
 def _solver(entries: np.ndarray, row: np.ndarray, column: np.ndarray, size: int) -> Callable[..., np.ndarray]:
@@ -130,11 +154,13 @@ def _rises(
         copy(memory, states.shape[2], constants[j])
         for path in range(2 * len(states)):
             copy(memory, 0, states[path // 2, j + path % 2])
+            refresh(net, memory)
             for v in range(len(laws)):
                 laws[v] = law(net.laws, net.code, v, memory)
             for m in range(species):
                 weight = memory[m] + 1e-6
                 memory[m] += 1
+                refresh(net, memory)
                 for i in range(net.reader_start[m], net.reader_start[m + 1]):
                     rise = law(net.laws, net.code, net.readers[i], memory) - laws[net.readers[i]]
                     rises[j, i] += weight * rise if abs(rise) < np.inf else 0.0

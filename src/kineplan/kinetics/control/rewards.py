@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.kinetics.inference.free_parameters import Controls
+from kineplan.kinetics.control.controls import Controls
+from kineplan.kinetics.models.checks import require
 from kineplan.kinetics.models.expressions import Tree, evaluate, names
-from kineplan.kinetics.models.model import Model, require
+from kineplan.kinetics.models.model import Model
 from kineplan.kinetics.models.schedule import Schedule
 
 Reward = str | Mapping[str, float | Schedule]
@@ -25,7 +26,9 @@ class Objective:
         for name in self._weights.keys() - model.structure.column.keys():
             require(name, model.columns, "a species of the model")
         self._running = ("-", model.formula(reward) if isinstance(reward, str) else 0.0, model.formula(cost))
-        self._final, self._column, self._discount = model.formula(final), model.structure.column, discount
+        self._final = model.formula(final)
+        self._column = model.structure.column
+        self._discount = discount
         self.names = names(("+", self._running, self._final))
         if hidden := model.control_species & (self.names | self._weights.keys()):
             raise InputError(f"{min(hidden)} is a control species, so it cannot be rewarded.")
@@ -41,9 +44,8 @@ class Objective:
             self._linear[:, self._column[name]] = (
                 weight(grid[:-1]) if isinstance(weight, Schedule) else weight
             )
-        self._worth = np.append(np.diff(grid), 1.0) * self._discount ** (
-            np.append(self._middles, grid[-1]) - grid[0]
-        )
+        elapsed = np.append(self._middles, grid[-1]) - grid[0]
+        self._worth = np.append(np.diff(grid), 1.0) * self._discount**elapsed
         return grid
 
     def _given(self, model: Model) -> dict[str, Any]:
@@ -80,23 +82,23 @@ class Objective:
 
     def marginal(self, model: Model, states: np.ndarray) -> np.ndarray:
         """Intervals × state: the mean reward for one more individual."""
-        given, slope = self._given(model), np.vstack([self._linear, np.zeros(self._linear.shape[1])])
+        given = self._given(model)
+        slope = np.vstack([self._linear, np.zeros(self._linear.shape[1])])
         for name in self.names & self._column.keys():
             with np.errstate(invalid="ignore"):
-                rise = self._formulas(given, states, (name, 0.5)) - self._formulas(
-                    given, states, (name, -0.5)
-                )
+                more = self._formulas(given, states, (name, 0.5))
+                rise = more - self._formulas(given, states, (name, -0.5))
             slope[:, self._column[name]] += np.where(np.isfinite(rise), rise, 0).mean(axis=0)
         return slope * self._worth[:, None]
 
     def direct(self, model: Model, controls: Controls, values: np.ndarray, states: np.ndarray) -> np.ndarray:
         """The derivative by each control value with the paths held fixed: that of costs on the rates."""
-        given, slope = self._given(model), np.zeros(len(values))
+        given = self._given(model)
+        slope = np.zeros(len(values))
         for name, entries, step in controls.nudges(values, self.grid[:-1]):
             if name in self.names:
-                rise = self._formulas(given | {name: given[name] + step[:, 0]}, states) - self._formulas(
-                    given, states
-                )
+                nudged = self._formulas(given | {name: given[name] + step[:, 0]}, states)
+                rise = nudged - self._formulas(given, states)
                 entries, step = (np.append(column, column[-1]) for column in (entries, step))
                 slope += np.bincount(entries, rise.mean(axis=0) * self._worth / step, len(values))
         return slope

@@ -46,7 +46,8 @@ class Cloud:
         shifted = proposed[:, possible] - marginal[possible]
         weights = np.exp(shifted)
         total = weights.sum(axis=0)
-        self.weights[:, possible], self._log_weights[:, possible] = weights / total, shifted - np.log(total)
+        self.weights[:, possible] = weights / total
+        self._log_weights[:, possible] = shifted - np.log(total)
         marginal[possible] += np.log(total)
         return marginal
 
@@ -66,7 +67,8 @@ class Cloud:
             chosen[offspring == 0] = np.repeat(chosen, np.maximum(offspring - 1, 0))
             parents[:, due] = (chosen % count).reshape(-1, count).T
             self.states = self._gather(parents)
-            self.weights[:, due], self._log_weights[:, due] = 1 / count, -np.log(count)
+            self.weights[:, due] = 1 / count
+            self._log_weights[:, due] = -np.log(count)
         return parents
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -115,9 +117,12 @@ class Genealogy:
     """
 
     def __init__(self, time: float, states: np.ndarray) -> None:
-        self.times, self._states, self._parents = [time], [states.copy()], [np.zeros(len(states), int)]
+        self.times = [time]
+        self._states = [states.copy()]
+        self._parents = [np.zeros(len(states), int)]
         self.size = len(states)
-        self._pruned, self._next_pruning = 0, 4 * len(states)
+        self._pruned = 0
+        self._next_pruning = 4 * len(states)
 
     def add(self, time: float, states: np.ndarray, parents: np.ndarray) -> None:
         self.times.append(time)
@@ -134,11 +139,10 @@ class Genealogy:
             if not dead and step <= self._pruned:
                 break
             self.size -= dead
-            self._states[step - 1], self._parents[step - 1] = (
-                self._states[step - 1][alive],
-                self._parents[step - 1][alive],
-            )
-        self._pruned, self._next_pruning = len(self.times) - 1, 2 * self.size
+            self._states[step - 1] = self._states[step - 1][alive]
+            self._parents[step - 1] = self._parents[step - 1][alive]
+        self._pruned = len(self.times) - 1
+        self._next_pruning = 2 * self.size
 
     def trace(self, particles: np.ndarray) -> np.ndarray:
         """The paths that lead to these particles of the last step, as particles × steps × columns."""

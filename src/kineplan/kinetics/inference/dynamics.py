@@ -1,11 +1,14 @@
 """What moves a filter's particles between observations (equations 12 and 13)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from kineplan.kinetics.models.model import Initial, Model
+from kineplan.kinetics.models.checks import require
+from kineplan.kinetics.models.initial_state import Initial
+from kineplan.kinetics.models.model import Model
 from kineplan.kinetics.simulation import runner
 from kineplan.kinetics.simulation.runner import Engine
 
@@ -18,11 +21,21 @@ class Propagator(Protocol):
         ...
 
 
+def reset_columns(reset: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The columns of the species that return to 0 after each observation."""
+    reset = [reset] if isinstance(reset, str) else reset
+    for name in reset:
+        require(name, names, "a species of the model")
+    return [names.index(name) for name in reset]
+
+
 class ModelDynamics:
     """Simulates a kinetic model. With `tally`, each state is followed by the tallies of its last step."""
 
     def __init__(self, model: Model, *, tally: bool = False, **engine: Any) -> None:
-        self.model, self._tally, self._engine = model, tally, Engine(**engine)
+        self.model = model
+        self._tally = tally
+        self._engine = Engine(**engine)
 
     def first(self, count: int, rng: np.random.Generator, initial: Initial | None, time: float) -> np.ndarray:
         """The particles at the start, after any events that are due then."""
@@ -33,9 +46,8 @@ class ModelDynamics:
 
     def advance(self, states: np.ndarray, start: float, end: float, rng: np.random.Generator) -> np.ndarray:
         states = states[:, : self.model.structure.width]
-        line = runner.timeline(
-            self.model, start, np.array([start, end] if start < end else [start], float), ()
-        )
+        stops = np.array([start, end] if start < end else [start], float)
+        line = runner.timeline(self.model, start, stops, ())
         job = runner.new_job(self.model, line, states, self._engine, self._tally)
         batch = runner.run(job, states, rng, self._engine)
         if not self._tally:

@@ -5,7 +5,7 @@ and weighs them by its likelihood. The product of the mean weights estimates the
 without bias. `dynamics.py` moves the particles and `cloud.py` weighs them; this module joins the two.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,17 +14,20 @@ from numpy.typing import ArrayLike
 
 from kineplan.errors import InputError, KineplanError
 from kineplan.kinetics.inference.cloud import SCHEMES, Cloud, Genealogy
-from kineplan.kinetics.inference.dynamics import ModelDynamics, Propagator
-from kineplan.kinetics.inference.observations import Likelihood, Observation
-from kineplan.kinetics.models.model import Initial, Model, require
+from kineplan.kinetics.inference.data import reporting_interval, rows_of
+from kineplan.kinetics.inference.dynamics import ModelDynamics, Propagator, reset_columns
+from kineplan.kinetics.inference.forecasts import Forecast, Present, forecast_reports
+from kineplan.kinetics.inference.likelihood import checked, tied
+from kineplan.kinetics.inference.observations import Observations
+from kineplan.kinetics.models.checks import require
+from kineplan.kinetics.models.initial_state import Initial
+from kineplan.kinetics.models.model import Model
 from kineplan.kinetics.simulation import runner
 from kineplan.kinetics.simulation.ensembles import Ensemble, time_grid
 from kineplan.kinetics.simulation.late_progress import late_progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Observations = Observation | Sequence[Observation] | Callable[[np.ndarray, Any, float], np.ndarray]
 
 
 class ImpossibleObservationError(KineplanError):
@@ -73,6 +76,9 @@ class ParticleFilter:
     `Observation` or several, or a function `(states, values, time)` that returns each particle's
     log-likelihood (particles × blocks, if there are blocks).
 
+    `particles` particles start at the time `start`, from the model's counts or from `initial`. They are
+    resampled by the scheme `resampling` whenever their effective size is under the share `resample_below`.
+
     `blocks` numbers the block of each column of the state; blocks are weighted and resampled separately.
     `reset` names species that count what happened since the last observation, such as new cases.
     `keep_paths` allows `paths`. An observation that no particle explains raises an error; with
@@ -107,24 +113,24 @@ class ParticleFilter:
                 runner.at_least_one(particles, "particles"), self._rng, initial, start
             )
         else:
-            model, states = None, np.array(initial)
+            model = None
+            states = np.array(initial)
             if states.ndim != 2 or not states.size:
                 raise InputError("With a propagator of your own, initial must be particles × columns.")
         self.names = model.columns if model else tuple(map(str, range(states.shape[1])))
+        self.model = model
         self.cloud = Cloud(states, blocks)
-        if isinstance(observations, Observation):
-            observations = [observations]
-        self.likelihood = (
-            observations if callable(observations) else Likelihood(observations, model, self.cloud.blocks)
-        )
-        for name in (reset := [reset] if isinstance(reset, str) else reset):
-            require(name, self.names, "a species of the model")
+        self.likelihood = tied(observations, model, self.cloud.blocks)
         if keep_paths and self.cloud.blocks.any():
             raise InputError("Blocks have separate ancestries, so keep_paths cannot be combined with blocks.")
         self.genealogy = Genealogy(start, states) if keep_paths else None
-        self.time, self.log_likelihood, self.impossible = float(start), 0.0, list[float]()
-        self._reset, self._just_observed = [self.names.index(name) for name in reset], False
-        self._resampling, self._skip_impossible = (resample_below, resampling), skip_impossible
+        self.time = self._start = float(start)
+        self.log_likelihood = 0.0
+        self.impossible: list[float] = []
+        self._observed: list[float] = []  # The times.
+        self._reset = reset_columns(reset, self.names)
+        self._resampling = resample_below, resampling
+        self._skip_impossible = skip_impossible
 
     def step(self, time: float, values: Any = None) -> Step:
         """Move on to `time`, and weigh by `values`: a sequence or a mapping, with NaN for missing ones."""
@@ -133,28 +139,20 @@ class ParticleFilter:
         cloud = self.cloud
         if time > self.time:
             parents = cloud.resample(self._rng, *self._resampling)
-            cloud.states = self._advance(cloud.states, self.time, time, self._rng, self._just_observed)
-            self.time, self._just_observed = float(time), False
+            if self._observed[-1:] == [self.time]:
+                cloud.states[:, self._reset] = 0
+            cloud.states = self.dynamics.advance(cloud.states, self.time, time, self._rng)
+            self.time = float(time)
             if self.genealogy:
                 self.genealogy.add(self.time, cloud.states, parents[:, 0])
         gain = 0.0 if values is None else self._weigh(values)
         return Step(gain, float(cloud.effective_size.mean()))
 
-    def _advance(self, states: np.ndarray, start: float, end: float, rng: Any, reset: bool) -> np.ndarray:
-        if reset:
-            states[:, self._reset] = 0
-        return self.dynamics.advance(states, start, end, rng)
-
     def _weigh(self, values: Any) -> float:
-        each = np.asarray(self.likelihood(self.cloud.states, values, self.time), float)
-        each = each[:, None] if each.ndim == 1 else each
-        if each.shape != self.cloud.weights.shape or not (each < np.inf).all():
-            shape = self.cloud.weights.shape
-            raise InputError(
-                f"At time {self.time:g}, the log-likelihoods are not {shape} numbers below infinity."
-            )
-        gain = float(self.cloud.weigh(each).sum())
-        self.log_likelihood, self._just_observed = self.log_likelihood + gain, True
+        each = self.likelihood(self.cloud.states, values, self.time)
+        gain = float(self.cloud.weigh(checked(each, self.cloud.weights.shape, self.time)).sum())
+        self.log_likelihood += gain
+        self._observed.append(self.time)
         if gain == -np.inf:
             self.impossible.append(self.time)
             if not self._skip_impossible:
@@ -167,17 +165,17 @@ class ParticleFilter:
     def run(self, times: ArrayLike, values: Any) -> Filtered:
         """Step through `times`, with one item of `values` for each."""
         times = time_grid(self.time, None, 0, times)
-        values = values.to_dict("records") if hasattr(values, "columns") else values
-        if len(values) != len(times):
-            raise InputError(f"There are {len(times)} times, but {len(values)} observations.")
-        steps, estimates = [], np.empty((4, len(times), len(self.names)))
+        values = rows_of(values, times)
+        steps = []
+        estimates = np.empty((4, len(times), len(self.names)))
         with late_progress_bar("Filtering", len(times), show=self._progress) as reach:
             for i, (time, seen) in enumerate(zip(times, values, strict=True)):
                 steps.append(self.step(time, seen))
                 summary = [self.cloud.mean(), self.cloud.sd(), *self.cloud.quantile([0.05, 0.95])]
                 estimates[:, i] = np.array(summary)[:, : len(self.names)]
                 reach(i + 1)
-        (mean, sd, low, high), (gains, sizes) = estimates, np.array(steps).T
+        mean, sd, low, high = estimates
+        gains, sizes = np.array(steps).T
         return Filtered(times, self.names, mean, sd, low, high, sizes, gains, self.seed)
 
     def sample(self, count: int | None = None, *, seed: runner.Seed = None) -> np.ndarray:
@@ -191,20 +189,44 @@ class ParticleFilter:
         paths = self.genealogy.trace(self.cloud.draw(self._count(count), self._aside(seed))[:, 0])
         return Ensemble(np.array(self.genealogy.times), self.names, paths, self.seed)
 
-    def forecast(self, times: ArrayLike, count: int | None = None, *, seed: runner.Seed = None) -> Ensemble:
-        """Runs from the present estimate, recorded at `times`."""
-        times, rng = time_grid(self.time, None, 0, times), self._aside(seed)
-        runner.check_size(self._count(count) * len(times) * len(self.names), "Forecast fewer times or runs.")
-        states, now = self.cloud.sample(self._count(count), rng), self.time
-        counts = np.empty((len(states), len(times), len(self.names)))
-        for i, time in enumerate(times):
-            if time > now:
-                states, now = (
-                    self._advance(states, now, time, rng, now > self.time or self._just_observed),
-                    time,
-                )
-            counts[:, i] = states[:, : len(self.names)]
+    def forecast(
+        self,
+        times: ArrayLike,
+        count: int | None = None,
+        *,
+        interval: float | None = None,
+        seed: runner.Seed = None,
+    ) -> Ensemble:
+        """The hidden counts of `count` runs from the present estimate, recorded at `times`.
+
+        Species in `reset` go on returning to 0 at the data's own interval, or at `interval`.
+        """
+        times = time_grid(self.time, None, 0, times)
+        runs = self.present(interval).runs(self.dynamics, times, self._count(count), self._aside(seed))
+        counts = np.stack([states[:, : len(self.names)].astype(float) for states in runs], axis=1)
         return Ensemble(times, self.names, counts, self.seed)
+
+    def forecast_reports(
+        self,
+        until: float,
+        count: int | None = None,
+        *,
+        interval: float | None = None,
+        seed: runner.Seed = None,
+    ) -> Forecast:
+        """What `count` runs would report up to `until`, at the data's own interval or at `interval`."""
+        present = self.present(interval)
+        rng = self._aside(seed)
+        return forecast_reports(
+            present, self.dynamics, self.likelihood, until, self._count(count), rng, self._progress
+        )
+
+    def present(self, interval: float | None = None) -> Present:
+        """The present estimate, as forecasts and `optimize` go on from it."""
+        if interval is None:
+            interval = reporting_interval(self._start, self._observed)
+        last = self._observed[-1] if self._observed else self._start
+        return Present(self.time, self.cloud.sample, self.names, self._reset, last, interval)
 
     def _count(self, count: int | None) -> int:
         return len(self.cloud.states) if count is None else runner.at_least_one(count, "count")

@@ -40,17 +40,27 @@ class Definition:
     events: list[Event] = field(default_factory=list)
     outputs: dict[str, Tree] = field(default_factory=dict)
     control_species: set[str] = field(default_factory=set)
+    # Initial assignments: the species and parameters whose first value follows from those of others.
+    formulas: dict[str, Tree] = field(default_factory=dict)
+    levels: set[str] = field(default_factory=set)  # Species that no reaction changes, and need not be whole.
+    per_run: list[str] = field(default_factory=list)  # Parameters of which each run has its own value.
+    scale: float | None = None  # The molecules in an SBML file's unit of substance.
+
+
+def in_order(formulas: dict[str, Tree]) -> dict[str, Tree]:
+    """`formulas`, each after those that it names."""
+    order = TopologicalSorter(
+        {name: sorted(read for read in names(tree) if read in formulas) for name, tree in formulas.items()}
+    )
+    try:
+        return {name: formulas[name] for name in order.static_order()}
+    except CycleError as error:
+        raise InputError(f"These are defined in a circle: {' -> '.join(error.args[1][:20])}.") from None
 
 
 def written_out(formulas: dict[str, Tree]) -> dict[str, Tree]:
     """`formulas`, none of which names another any more."""
-    order = TopologicalSorter(
-        {name: sorted(names(tree) & formulas.keys()) for name, tree in formulas.items()}
-    )
     done: dict[str, Tree] = {}
-    try:
-        for name in order.static_order():
-            done[name] = substitute(formulas[name], done)
-    except CycleError as error:
-        raise InputError(f"These are defined in a circle: {' -> '.join(error.args[1][:20])}.") from None
+    for name, tree in in_order(formulas).items():
+        done[name] = substitute(tree, done)
     return {name: done[name] for name in formulas}

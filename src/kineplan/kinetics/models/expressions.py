@@ -6,7 +6,7 @@ operands. Comparisons give 0 or 1, and any value but 0 is true.
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -131,7 +131,8 @@ def _operand(tokens: list[str], depth: int) -> Tree:
 
 def within_limits(tree: Tree) -> Tree:
     """`tree`, unless it is too large or too deep when written out."""
-    level, terms = [tree], 0
+    level = [tree]
+    terms = 0
     for _ in range(MAX_DEPTH):
         terms += sum(len(node) - 1 for node in level if isinstance(node, tuple))
         if terms > MAX_TERMS:
@@ -155,6 +156,22 @@ def names(tree: Tree) -> set[str]:
     return {node for node in walk(tree) if isinstance(node, str)}
 
 
+def factors_of(tree: Tree) -> list[Tree]:
+    """The factors of a product or a quotient, with 1/x for each divisor x."""
+    if isinstance(tree, tuple) and tree[0] == "*":
+        return [factor for operand in tree[1:] for factor in factors_of(operand)]
+    if isinstance(tree, tuple) and tree[0] == "/":
+        inverses = [1 / x if isinstance(x, float) and x else ("/", 1.0, x) for x in factors_of(tree[2])]
+        return factors_of(tree[1]) + inverses
+    return [tree]
+
+
+def product(factors: Sequence[Tree]) -> Tree:
+    if len(factors) > 1:
+        return ("*", *factors)
+    return factors[0] if factors else 1.0
+
+
 def substitute(tree: Tree, meanings: Mapping[str, Tree]) -> Tree:
     """`tree` with each name in `meanings` replaced, once."""
 
@@ -172,8 +189,11 @@ def evaluate(tree: Tree, values: Mapping[str, Any]) -> Any:
     def value(node: Tree) -> Any:
         if not isinstance(node, tuple):
             return values[node] if isinstance(node, str) else node
-        function, operands = OPERATIONS[node[0]], [value(operand) for operand in node[1:]]
+        function = OPERATIONS[node[0]]
+        operands = [value(operand) for operand in node[1:]]
         return function(*operands) if len(operands) == 1 or node[0] == "if" else reduce(function, operands)
 
+    if not isinstance(tree, tuple):
+        return value(tree)
     with np.errstate(all="ignore"):
         return value(tree)

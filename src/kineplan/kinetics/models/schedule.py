@@ -51,7 +51,8 @@ class Schedule:
     def _starts(self, start: float, end: float) -> np.ndarray:
         if self.period is None:
             return self.times
-        first, last = math.floor(start / self.period) - 1, math.floor(end / self.period) + 2
+        first = math.floor(start / self.period) - 1
+        last = math.floor(end / self.period) + 2
         if (last - first) * len(self.times) > MAX_CHANGES:
             raise InputError(f"A schedule changes more than {MAX_CHANGES:,} times before time {end:g}.")
         return np.add.outer(np.arange(first, last) * self.period, self.times).ravel()

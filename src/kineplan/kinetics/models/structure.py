@@ -1,87 +1,210 @@
 """From a definition or from matrices to a model's fixed structure, with every name checked on the way."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from kineplan.errors import InputError, errors_at
-from kineplan.kinetics.models.definition import Definition, Event, Reaction, written_out
+from kineplan.kinetics.models.compiler import Compiler
+from kineplan.kinetics.models.definition import Definition, Event, Reaction, in_order, written_out
 from kineplan.kinetics.models.expressions import Tree, names, substitute
-from kineplan.kinetics.models.network import Compiler, Network
+from kineplan.kinetics.models.intervals import Interval
+from kineplan.kinetics.models.network import Network
+from kineplan.kinetics.models.time_dependence import TimeUses, time_compared
+
+SHARED_FROM = 16  # An output is shared if it reads this many counts, and this many rates read it.
 
 
-class Structure(NamedTuple):
+class TimedEvent(NamedTuple):
+    """An event whose whole condition is that `time` has come."""
+
+    time: Tree
+    assignments: dict[str, Tree]
+    at_start: bool  # Whether it fires if its time is the start.
+    watched: bool  # Whether its time may differ between runs, so that kernels watch its condition.
+
+
+@dataclass(frozen=True)
+class Structure:
     """All of a model that new parameters and initial counts leave as it is."""
 
     network: Network
     species: tuple[str, ...]
     reactions: tuple[str, ...]
-    columns: tuple[str, ...]
-    column: dict[str, int]
-    width: int
+    column: dict[str, int]  # Of each species, and of each parameter that is part of the state.
+    stoichiometry: sparse.csr_array
     control_species: frozenset[str]
     scale: np.ndarray  # c_v is this number times the value of each formula in `coefficients` that lists v.
     coefficients: list[tuple[Tree, Any]]
     constants: list[Tree]
-    moments: list[Tree]  # What `time` is compared with.
-    outputs: dict[str, Tree]
-    held_at_start: list[bool]
-    from_arrays: bool
+    definition: Definition | None = None  # As it was written. A model from arrays has `reactants` instead.
+    reactants: sparse.csr_array | None = None
+    outputs: dict[str, Tree] = field(default_factory=dict)
+    watched: list[Event] = field(default_factory=list)  # The events that have a column of the state.
+    timed: list[TimedEvent] = field(default_factory=list)
+    moments: list[Tree] = field(default_factory=list)
+    switches: list[Tree] = field(default_factory=list)
+    smooth: dict[Tree, Interval] = field(default_factory=dict)
+    shared_readers: dict[str, list[int]] = field(default_factory=dict)
+    levels: frozenset[str] = frozenset()
+
+    @property
+    def width(self) -> int:
+        return self.network.width
+
+    @property
+    def from_arrays(self) -> bool:
+        return self.definition is None
 
 
 def from_definition(model: Definition) -> Structure:
+    known = _kinds(model)
+    outputs = written_out(model.outputs)
+    _check_names(model, known)
+    assigned = [name for event in model.events for name in event.assignments if name in model.parameters]
+    column = {
+        name: row for row, name in enumerate(dict.fromkeys([*model.initial, *assigned, *model.per_run]))
+    }
+    shared, inlined = _sort_outputs(model)
+    uses = TimeUses([*model.initial, *shared], [*assigned, *model.per_run])
+
+    watched: list[Event] = []
+    on_timeline: list[Event] = []
+    timed: list[TimedEvent] = []
+    for event in model.events:
+        with errors_at(event.place):
+            condition = substitute(event.condition, inlined)
+            values = {name: substitute(tree, inlined) for name, tree in event.assignments.items()}
+            resolved = event._replace(assignments={n: uses.in_formula(tree) for n, tree in values.items()})
+            due = _when_due(condition)
+            read = names(due[1]) if due else set()
+            if due and all(name in model.parameters for name in read):
+                plain = {name: substitute(tree, outputs) for name, tree in event.assignments.items()}
+                varies = any(name in column for name in read)
+                timed.append(TimedEvent(due[1], plain, event.at_start or due[0] == "<", varies))
+                if not varies:
+                    on_timeline.append(resolved)
+                    continue
+            watched.append(resolved._replace(condition=uses.in_condition(due or condition)))
+
+    compiler = Compiler(column, len(model.initial), len(model.reactions), watched, model.levels)
+    for name, tree in shared.items():
+        compiler.share(name, tree)
+    for v, reaction in enumerate(model.reactions):
+        with errors_at(reaction.place):
+            rate = substitute(reaction.rate, inlined)
+            counts = sorted(name for name in names(rate) if name in model.initial or name in shared)
+            if reaction.mass_action and counts:
+                raise InputError(
+                    f"the constant after '@' cannot depend on the species {counts[0]!r}. "
+                    "Give the whole rate law, reactants included, after '@='."
+                )
+            compiler.reaction(v, reaction._replace(rate=uses.in_formula(rate)))
+    change = _stoichiometry(model.reactions, column, len(model.initial))
+    network = compiler.finish(change, on_timeline, uses.alarms)
+    return Structure(
+        network,
+        species=tuple(model.initial),
+        reactions=tuple(reaction.name for reaction in model.reactions),
+        column=column,
+        stoichiometry=change,
+        control_species=_control_species(model.control_species, column),
+        scale=compiler.scale,
+        coefficients=[(tree, np.array(members)) for tree, members in compiler.coefficients.items()],
+        constants=list(compiler.programs.constants),
+        definition=model,
+        outputs=outputs,
+        watched=watched,
+        timed=timed,
+        moments=list(uses.moments),
+        switches=list(uses.switches),
+        smooth=compiler.smooth,
+        shared_readers=dict(compiler.shared_readers),
+        levels=frozenset(model.levels),
+    )
+
+
+def _kinds(model: Definition) -> dict[str, str]:
+    """What each name is."""
     known = {"time": "the time"}
-    for kind, group in (
-        ("a species", model.initial),
-        ("a parameter", model.parameters),
-        ("an output", model.outputs),
-    ):
+    groups = {"a species": model.initial, "a parameter": model.parameters, "an output": model.outputs}
+    for kind, group in groups.items():
         for name in group:
             if known.setdefault(name, kind) != kind:
                 raise InputError(f"{name!r} is both {known[name]} and {kind}. Rename one.")
-    outputs = written_out(model.outputs)
-    assigned = [name for event in model.events for name in event.assignments if name in model.parameters]
-    column = {name: row for row, name in enumerate(dict.fromkeys([*model.initial, *assigned]))}
-    moments: dict[Tree, None] = {}
+    return known
 
-    def resolved(tree: Tree, place: str, timed: bool = True) -> Tree:
-        with errors_at(place):
-            tree = substitute(tree, outputs)
-            if unknown := sorted(name for name in names(tree) if name not in known):
-                raise InputError(f"{unknown[0]!r} is not a species, a parameter or an output.")
-            moments.update(dict.fromkeys(_moments(tree, column) if timed else ()))
-        return tree
 
-    for name, tree in outputs.items():
-        resolved(tree, f"Output {name}", timed=False)
-    events = []
+def _check_names(model: Definition, known: dict[str, str]) -> None:
+    formulas = [(f"Output {name}", tree) for name, tree in model.outputs.items()]
+    formulas += [(reaction.place, reaction.rate) for reaction in model.reactions]
     for event in model.events:
-        if unknown := [name for name in event.assignments if name not in column]:
-            raise InputError(f"{event.place}: {unknown[0]!r} is not a species or a parameter.")
-        assignments = {name: resolved(tree, event.place) for name, tree in event.assignments.items()}
-        events.append(Event(resolved(event.condition, event.place), assignments, *event[2:]))
-    count = len(model.initial)
-    compiler = Compiler(column, count, len(model.reactions), events)
-    for v, reaction in enumerate(model.reactions):
-        rate = resolved(reaction.rate, reaction.place)
-        if reaction.mass_action and (found := sorted(name for name in names(rate) if name in model.initial)):
-            raise InputError(
-                f"{reaction.place}: the constant after '@' cannot depend on the species {found[0]!r}. "
-                "Give the whole rate law, reactants included, after '@='."
-            )
-        compiler.reaction(v, reaction._replace(rate=rate))
-    change = _change(model.reactions, column, count)
-    reactions = [reaction.name for reaction in model.reactions]
-    structure = _structure(compiler, change, reactions, model.control_species)
-    return structure._replace(moments=list(moments), outputs=outputs)
+        formulas += [(event.place, tree) for tree in (event.condition, *event.assignments.values())]
+        for name in event.assignments:
+            if name not in model.initial and name not in model.parameters:
+                raise InputError(f"{event.place}: {name!r} is not a species or a parameter.")
+    for place, tree in formulas:
+        if unknown := sorted(name for name in names(tree) if name not in known):
+            raise InputError(f"{place}: {unknown[0]!r} is not a species, a parameter or an output.")
+    for name, tree in model.formulas.items():
+        if unknown := sorted(n for n in names(tree) if n not in model.initial and n not in model.parameters):
+            raise InputError(f"The first value of {name} reads {unknown[0]!r}: no species or parameter.")
+
+
+def _sort_outputs(model: Definition) -> tuple[dict[str, Tree], dict[str, Tree]]:
+    """The outputs that are shared, and those that are written out where they are read."""
+    ordered = in_order(model.outputs)
+    readers = Counter(name for reaction in model.reactions for name in names(reaction.rate))
+    for name in reversed(ordered):
+        readers.update(dict.fromkeys(names(ordered[name]), readers[name]))
+    shared: dict[str, Tree] = {}
+    inlined: dict[str, Tree] = {}
+    for name, formula in ordered.items():
+        tree = substitute(formula, inlined)
+        read = names(tree)
+        counts = sum(other in model.initial or other in shared for other in read)
+        is_shared = min(counts, readers[name]) >= SHARED_FROM and "time" not in read
+        (shared if is_shared else inlined)[name] = tree
+    return shared, inlined
+
+
+def _when_due(condition: Tree) -> Tree | None:
+    """A condition as `T <= time` or `T < time`, if it has that meaning."""
+    if isinstance(condition, tuple) and condition[0] == "==" and "time" in condition[1:]:
+        condition = ("<=", condition[2 if condition[1] == "time" else 1], "time")
+    comparison = time_compared(condition)
+    return comparison if comparison and comparison[2] == "time" else None
+
+
+def _stoichiometry(reactions: list[Reaction], column: dict[str, int], species: int) -> sparse.csr_array:
+    entries = [
+        (sign * count, v, column[name])
+        for v, reaction in enumerate(reactions)
+        for sign, side in ((-1, reaction.reactants), (1, reaction.products))
+        for name, count in side.items()
+    ]
+    amount, *place = np.array(entries, np.int64).reshape(-1, 3).T
+    change = sparse.csr_array((amount.astype(float), tuple(place)), (len(reactions), species))
+    change.eliminate_zeros()
+    return change
+
+
+def _control_species(listed: Iterable[str], column: dict[str, int]) -> frozenset[str]:
+    chosen = frozenset(listed)
+    if unknown := sorted(name for name in chosen if name not in column):
+        raise InputError(f"The control species {unknown[0]!r} is not a species of the model.")
+    return chosen
 
 
 def from_matrices(
     reactants: Any, products: Any, species: Sequence[str] | None, control_species: Iterable[str]
 ) -> Structure:
-    reactants, products = _matrix(reactants, "reactants"), _matrix(products, "products")
+    reactants = _matrix(reactants, "reactants")
+    products = _matrix(products, "products")
     reactions, count = reactants.shape
     if products.shape != reactants.shape:
         raise InputError(f"reactants has shape {reactants.shape}, but products has {products.shape}.")
@@ -89,44 +212,28 @@ def from_matrices(
     column = {name: row for row, name in enumerate(labels)}
     if not len(labels) == len(column) == count:
         raise InputError(f"species needs {count} different names, one for each column of the matrices.")
-    compiler = Compiler(column, count, reactions, [])
+    compiler = Compiler(column, count, reactions)
     compiler.mass_action(reactants)
-    structure = _structure(
-        compiler, products - reactants, [f"r{v}" for v in range(reactions)], control_species
-    )
-    return structure._replace(coefficients=[("rates", slice(None))], from_arrays=True)
-
-
-def _structure(
-    compiler: Compiler, change: sparse.csr_array, reactions: list[str], control_species: Iterable[str]
-) -> Structure:
+    change = products - reactants
     change.eliminate_zeros()
-    network, columns, controls = compiler.finish(change), tuple(compiler.state), frozenset(control_species)
-    if unknown := sorted(name for name in controls if name not in compiler.state):
-        raise InputError(f"The control species {unknown[0]!r} is not a species of the model.")
     return Structure(
-        network,
-        species=columns[: compiler.species],
-        reactions=tuple(reactions),
-        columns=columns,
-        column=compiler.state,
-        width=compiler.width,
-        control_species=controls,
+        compiler.finish(change),
+        species=tuple(labels),
+        reactions=tuple(f"r{v}" for v in range(reactions)),
+        column=column,
+        stoichiometry=change,
+        control_species=_control_species(control_species, column),
         scale=compiler.scale,
-        coefficients=[(tree, np.array(members)) for tree, members in compiler.coefficients.items()],
-        constants=list(compiler.constants),
-        moments=[],
-        outputs={},
-        held_at_start=[not event.at_start for event in compiler.events],
-        from_arrays=False,
+        coefficients=[("rates", slice(None))],
+        constants=list(compiler.programs.constants),
+        reactants=reactants,
     )
 
 
 def _matrix(values: Any, name: str) -> sparse.csr_array:
     try:
-        matrix = sparse.csr_array(
-            values if sparse.issparse(values) else np.asarray(values), dtype=float, copy=True
-        )
+        given = values if sparse.issparse(values) else np.asarray(values)
+        matrix = sparse.csr_array(given, dtype=float, copy=True)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not a matrix of numbers: {error}") from None
     if matrix.ndim != 2 or 0 in matrix.shape:
@@ -136,31 +243,3 @@ def _matrix(values: Any, name: str) -> sparse.csr_array:
     if not (np.isfinite(matrix.data) & (matrix.data > 0) & (matrix.data == np.floor(matrix.data))).all():
         raise InputError(f"{name} must hold whole numbers that are not negative.")
     return matrix
-
-
-def _change(reactions: list[Reaction], column: dict[str, int], species: int) -> sparse.csr_array:
-    entries = [
-        (sign * count, v, column[name])
-        for v, reaction in enumerate(reactions)
-        for sign, side in ((-1, reaction.reactants), (1, reaction.products))
-        for name, count in side.items()
-    ]
-    amount, *place = np.array(entries, np.int64).reshape(-1, 3).T
-    return sparse.csr_array((amount, tuple(place)), (len(reactions), species))
-
-
-def _moments(tree: Tree, column: dict[str, int]) -> Iterable[Tree]:
-    """What `tree` compares the time with. Exact simulation needs rates that are constant between those."""
-    if tree == "time":
-        raise InputError(
-            "'time' may only be compared (<, <=, >, >=) with a constant. To vary a rate smoothly, give it a "
-            "schedule with short steps."
-        )
-    if isinstance(tree, tuple):
-        others = [operand for operand in tree[1:] if operand != "time"]
-        compared = tree[0] in ("<", "<=") and len(others) == 1
-        if compared and not any(name == "time" or name in column for name in names(others[0])):
-            yield others[0]
-        else:
-            for operand in tree[1:]:
-                yield from _moments(operand, column)

@@ -13,6 +13,8 @@ MAX_MOLECULES = 10**9  # Of one species, on one side of a reaction.
 _KEYWORD = re.compile(r"(format|species|control\s+species|parameters?|output|at|when)\b:?(.*)", re.IGNORECASE)
 _NEXT_ASSIGNMENT = re.compile(rf"[,;](?=\s*{NAME}\s*=(?!=))")
 _ASSIGNMENT = re.compile(rf"\s*({NAME})\s*=(?!=)(.*)")
+_POISSON = re.compile(r"poisson\s*\((.*)\)", re.IGNORECASE)
+_SCHEDULE = re.compile(r"\b(from|every)\b", re.IGNORECASE)
 _TERM = re.compile(rf"(?:([0-9]{{1,10}})\s*\*?\s*)?({NAME})")
 
 
@@ -29,6 +31,8 @@ def parse_model(
         raise InputError(f"{source or 'The model'} has no reaction. Write one as 'S + I -> 2 I @ 0.001'.")
     model.initial |= {name: start(value) for name, value in initial.items()}
     model.parameters |= parameters
+    for name in (*initial, *parameters):
+        model.formulas.pop(name, None)
     used = {name for event in model.events for name in event.assignments}
     for reaction in model.reactions:
         used |= {*reaction.reactants, *reaction.products, *names(reaction.rate)}
@@ -36,7 +40,7 @@ def parse_model(
             model.initial.setdefault(name, 0.0)
     for event in model.events:
         used.update(*map(names, (event.condition, *event.assignments.values())))
-    used.update(*map(names, model.outputs.values()))
+    used.update(*map(names, (*model.outputs.values(), *model.formulas.values())))
     if unused := [name for name in model.initial if name not in used]:
         raise InputError(f"{source or 'The model'} never uses the species {unused[0]!r}. Is it misspelt?")
     return model
@@ -46,7 +50,7 @@ def start(value: Any) -> Any:
     """An initial count: `value` itself, or what a text such as `100` or `poisson(50)` stands for."""
     if not isinstance(value, str):
         return value
-    drawn = re.fullmatch(r"poisson\s*\((.*)\)", value.strip(), re.IGNORECASE)
+    drawn = _POISSON.fullmatch(value.strip())
     return PoissonStart(number(drawn[1])) if drawn else number(value)
 
 
@@ -55,15 +59,20 @@ def number(text: str) -> float:
     if re.fullmatch(r"\s*[0-9]+,[0-9]+\s*", text):
         raise InputError(f"Write {text.strip()!r} with a decimal point, and no comma between thousands.")
     if found := names(tree := parse(text)):
-        raise InputError(f"A number is needed here, not {min(found)!r}. For a formula, use 'output'.")
+        raise InputError(f"A number is needed here, not {min(found)!r}.")
     return float(evaluate(tree, {}))
+
+
+def is_formula(text: str) -> bool:
+    """Whether `text` names other values, and is no schedule."""
+    return bool(re.search(NAME, text) and not _SCHEDULE.search(text) and names(parse(text)))
 
 
 def parameter(text: str) -> float | Schedule:
     """A number, or a schedule such as `1, 5 from 7, 1 from 9 every 24`."""
-    steps, *period = re.split(r"\bevery\b", text, maxsplit=1, flags=re.IGNORECASE)
-    if not period and not re.search(r"\bfrom\b", steps, re.IGNORECASE):
+    if not _SCHEDULE.search(text):
         return number(text)
+    steps, *period = re.split(r"\bevery\b", text, maxsplit=1, flags=re.IGNORECASE)
     pieces = [re.split(r"\bfrom\b", piece, flags=re.IGNORECASE) for piece in steps.strip(" ,").split(",")]
     if len(pieces[0]) != 1 or any(len(piece) != 2 for piece in pieces[1:]):
         raise InputError("Write a schedule as 'FIRST, VALUE from TIME, VALUE from TIME'.")
@@ -98,11 +107,21 @@ def _declaration(model: Definition, keyword: str, rest: str, place: str) -> None
             if keyword == "output":
                 model.outputs[name] = parse(text)
             elif keyword.startswith("parameter"):
-                model.parameters[name] = parameter(text)
+                model.parameters[name] = 0.0 if _keep_formula(model, name, text) else parameter(text)
             else:
-                model.initial[name] = start(text)
+                drawn = _POISSON.fullmatch(text.strip())
+                mean = drawn[1] if drawn else text
+                count = 0.0 if _keep_formula(model, name, mean) else number(mean)
+                model.initial[name] = PoissonStart(count) if drawn else count
             if keyword == "control":
                 model.control_species.add(name)
+
+
+def _keep_formula(model: Definition, name: str, text: str) -> bool:
+    """Keep `text` as an initial assignment if it names other values, and say whether it does."""
+    if is_formula(text):
+        model.formulas[name] = parse(text)
+    return name in model.formulas
 
 
 def _assignments(text: str) -> Iterable[tuple[str, str]]:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kineplan.errors import InputError
-from kineplan.kinetics.models.model import Initial, Model, require
+from kineplan.kinetics.models.checks import require
+from kineplan.kinetics.models.initial_state import Initial
+from kineplan.kinetics.models.model import Model
 from kineplan.kinetics.simulation import runner
 from kineplan.kinetics.simulation.late_progress import late_progress_bar
 from kineplan.kinetics.simulation.runner import Engine, Seed
@@ -87,17 +89,20 @@ def simulate(
 ) -> Ensemble:
     """Simulate from `start`, and record at `steps` + 1 even times up to `until`, or else at `times`.
 
-    `initial` (see `Model.states`) and `parameters` replace the model's for this call. `record` names the
-    species, outputs or expressions to keep; by default, all species and outputs. `engine` takes the fields
-    of `Engine`, such as `method="leap"`, `threads` and `executor`.
+    `runs` is the number of independent runs, and the same `seed` gives the same ones. `initial` (see
+    `Model.states`) and `parameters` replace the model's for this call. `record` names the species, outputs or
+    expressions to keep; by default, all species and outputs. `engine` takes the fields of `Engine`, such as
+    `method="leap"`, `threads` and `executor`.
     """
-    model = model.replace(parameters=parameters) if parameters else model
-    grid, runs = time_grid(start, until, steps, times), runner.at_least_one(runs, "runs")
+    model, initial = with_settings(model, parameters, initial)
+    grid = time_grid(start, until, steps, times)
+    runs = runner.at_least_one(runs, "runs")
     names, trees, columns = _recorded(model, record)
     values = runs * (len(grid) * max(len(columns), len(names)) + model.structure.width)
     runner.check_size(values, "Use moments(), or record fewer species or times.")
     rng, seed = runner.generator(seed)
-    states, options = model.states(runs, rng, initial, start), Engine(**engine)
+    states = model.states(runs, rng, initial, start)
+    options = Engine(**engine)
     job = runner.new_job(model, runner.timeline(model, start, grid, columns), states, options)
     counts = runner.run(job, states, rng, options).records
     if trees is not None:
@@ -116,8 +121,9 @@ def moments(
     start: float = 0.0,
     **options: Any,
 ) -> Moments:
-    """The moments of `simulate`, for any number of runs in bounded memory."""
-    grid, runs = time_grid(start, until, steps, times), runner.at_least_one(runs, "runs")
+    """The moments of `simulate`, with the same arguments, for any number of runs in bounded memory."""
+    grid = time_grid(start, until, steps, times)
+    runs = runner.at_least_one(runs, "runs")
     rng, seed = runner.generator(seed)
     width = max(map(len, _recorded(model, options.get("record"))[::2]))
     size = max(1, VALUES_PER_PART // (len(grid) * width + model.structure.width))
@@ -125,7 +131,8 @@ def moments(
     squares: Any = 0.0
     with late_progress_bar("Simulating", runs, show=runs > size and options.get("progress", True)) as reach:
         for done in range(0, runs, size):
-            count, source = min(size, runs - done), rng if done else seed
+            count = min(size, runs - done)
+            source = rng if done else seed
             part = simulate(model, times=grid, runs=count, seed=source, start=start, **options)
             shift = part.counts.mean(axis=0) - mean
             squares += count * (part.counts.var(axis=0) + shift**2 * done / (done + count))
@@ -134,7 +141,19 @@ def moments(
     return Moments(grid, part.names, mean, np.sqrt(squares / max(1, runs - 1)), seed)
 
 
+def with_settings(
+    model: Model, parameters: Mapping[str, Any] | None, initial: Initial | None
+) -> tuple[Model, Initial | None]:
+    """The model for one call, and what is left of `initial`. Initial assignments follow both."""
+    if isinstance(initial, Mapping) and model.initial_state.formulas:
+        for_all_runs = {name: count for name, count in initial.items() if np.ndim(count) == 0}
+        by_run = {name: count for name, count in initial.items() if name not in for_all_runs}
+        return model.replace(initial=for_all_runs, parameters=parameters), by_run
+    return (model.replace(parameters=parameters) if parameters else model), initial
+
+
 def time_grid(start: float, until: float | None, steps: int, times: ArrayLike | None) -> np.ndarray:
+    """`steps` + 1 even times from `start` to `until`, or else `times`, once they are checked."""
     if (until is None) == (times is None):
         raise InputError("Give either until or times.")
     if until is not None:

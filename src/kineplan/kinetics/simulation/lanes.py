@@ -4,14 +4,13 @@ Each step works out every rate, so it has no branch to mispredict. Each lane kee
 the next run of the batch when its own ends.
 """
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from kineplan.compiled import inline, lean_kernel, part
-from kineplan.kinetics.models.network import Network
-from kineplan.kinetics.simulation import hazards
+from kineplan.kinetics.models.network import ALARM, CLOCK, DUE, FIRED, REFRESH, TEST, Network
+from kineplan.kinetics.simulation import hazards, leap
 from kineplan.kinetics.simulation.hazards import RUN, STOP, Batch, Timeline, has_events, law, record, settle
 from kineplan.kinetics.simulation.simd import (
     WIDTH,
@@ -19,6 +18,7 @@ from kineplan.kinetics.simulation.simd import (
     bits,
     count_bits,
     exponential,
+    lane_numbers,
     load,
     rows,
     store,
@@ -26,12 +26,15 @@ from kineplan.kinetics.simulation.simd import (
     where,
 )
 
-NOW, NEXT_STOP = range(2)  # Rows of the clock. A lane with no run has NaN for NOW.
+# Rows of the clock. A lane with no run has NaN for NOW. COUNTDOWN has the steps until it is tried for a leap.
+NOW, NEXT_STOP, COUNTDOWN = range(3)
 STARTED = 2  # The row of the cursor that counts the runs handed out.
+FIRST_COUNTDOWN = 1024
+LATER_COUNTDOWN = 4096
 
 
 class Work(NamedTuple):
-    """Everything has a column for each lane."""
+    """Everything but `one_memory` has a column for each lane."""
 
     memory: np.ndarray
     clock: np.ndarray
@@ -41,48 +44,77 @@ class Work(NamedTuple):
     laws: np.ndarray
     sums: np.ndarray
     tally: np.ndarray
+    one_memory: np.ndarray
 
 
 def workspace(net: Network) -> Work:
     reactions = len(net.laws)
-    ends = np.cumsum([0, net.size, 2, 3, 4, reactions, reactions, reactions, 2 * reactions]).tolist()
-    block = rows(ends[-1])
-    memory, clock, cursor, seeds, *others = (block[a:b] for a, b in pairwise(ends))
-    clock[NOW] = np.nan
-    return Work(memory, clock, cursor.view(np.int64), seeds.view(np.uint64), *others)
+    block = rows(10 + 5 * reactions + net.size)
+    block[NOW] = np.nan
+    by_reaction = block[10:]
+    return Work(
+        memory=by_reaction[5 * reactions :],
+        clock=block[:3],
+        cursor=block[3:6].view(np.int64),
+        seeds=block[6:10].view(np.uint64),
+        rates=by_reaction[:reactions],
+        laws=by_reaction[reactions : 2 * reactions],
+        sums=by_reaction[2 * reactions : 3 * reactions],
+        tally=by_reaction[3 * reactions : 5 * reactions],
+        one_memory=np.empty(net.size),
+    )
 
 
 @lean_kernel
-def advance(net: Network, line: Timeline, batch: Batch, work: Work, budget: int) -> int:
-    """Take up to `budget` steps, and say why they ended. After a fault, lane 0 holds the faulty run."""
+def advance(
+    net: Network, line: Timeline, batch: Batch, work: Work, leaps: leap.Leaps | None, budget: int
+) -> int:
+    """Take up to `budget` steps, and say why they ended. After a fault, lane 0 holds the faulty run.
+
+    With `leaps`, a run that would be quicker by leaping is left unfinished, in `batch.handed_over`.
+    """
     if not work.cursor[STARTED, 0]:
         for lane in range(WIDTH):
             _take_run(line, batch, work, lane)
+    watching = has_events(net)
+    changing = len(line.rates) > 1 or len(line.due) > 0 or net.triggers[REFRESH] < len(net.code)
     for _ in range(budget):
-        now, stop = load(work.clock, NOW), load(work.clock, NEXT_STOP)
-        busy, due = bits(now == now), bits(stop <= now)
+        now = load(work.clock, NOW)
+        busy = bits(now == now)
+        due = bits(load(work.clock, NEXT_STOP) <= now)
         if not busy:
             return hazards.DONE
-        if due and len(line.rates) > 1:
-            for lane in range(WIDTH):
-                at = work.cursor[STOP, lane]
-                if due >> lane & 1 and at > 0 and line.span[at] != line.span[at - 1]:
-                    _take_span(line, work, lane, line.span[at], batch.states.shape[1])
-        if has_events(net) and settle(net.code, net.triggers, work.memory, busy) == hazards.MAX_CASCADE:
-            return _fault(
-                work, busy & ~bits(load(work.memory, net.triggers[3]) == 0.0), hazards.ENDLESS_EVENTS
-            )
+        if due and changing:
+            _arrive(net, line, work, due)
+        if watching:
+            store(work.memory, net.triggers[CLOCK], now)
+            if settle(net.code, net.triggers, work.memory, busy) == hazards.MAX_CASCADE:
+                endless = busy & ~bits(load(work.memory, net.triggers[FIRED]) == 0.0)
+                return _fault(work, endless, hazards.ENDLESS_EVENTS)
         if due and _pass_stops(line, batch, work, due):
             continue
+        if leaps is not None:
+            ready = busy & bits(load(work.clock, COUNTDOWN) == 0.0)
+            if ready:
+                _hand_over(net, line, batch, work, leaps, ready)
+                continue
+            store(work.clock, COUNTDOWN, load(work.clock, COUNTDOWN) - 1.0)
         total = _sum_rates(net, work, now)
         faulty = busy & ~bits(total < np.inf)
         if faulty:
             return _fault(work, faulty, hazards.BAD_RATE)
         stop = load(work.clock, NEXT_STOP)
+        if watching:
+            alarm = load(work.memory, net.triggers[ALARM])
+            stop = where(alarm < stop, alarm, stop)
         later = now + exponential(work.seeds) / total
         target = where(later < stop, uniform(work.seeds) * total, -1.0)
         later = where(stop < later, stop, later)
         store(work.clock, NOW, later)
+        if net.smooth:
+            target, faulty = _thin(net, work, target, later)
+            if faulty:
+                return _fault(work, faulty, hazards.BAD_RATE)
         _fire(net, work, target)
         if batch.tallies.shape[1]:
             _tally(work, target, later - now)
@@ -90,13 +122,94 @@ def advance(net: Network, line: Timeline, batch: Batch, work: Work, budget: int)
 
 
 @inline
+def _lowest(lanes: int) -> int:
+    return count_bits(~lanes & (lanes - 1))
+
+
+@part
+def _arrive(net: Network, line: Timeline, work: Work, due: int) -> None:
+    """What `hazards.arrive` does for one run before it settles, for each lane that has reached a stop."""
+    timed = 0
+    while due:
+        lane = _lowest(due)
+        due &= due - 1
+        stop = work.cursor[STOP, lane]
+        if stop > 0 and line.span[stop] != line.span[stop - 1]:
+            _take_span(line, work, lane, line.span[stop], net.width)
+        if line.due_start[stop] < line.due_start[stop + 1]:
+            timed |= 1 << lane
+    hazards.refresh(net, work.memory)
+    if timed:
+        store(work.memory, net.triggers[CLOCK], load(work.clock, NOW))
+        _run_timed(net, line, work, timed, 0)
+        hazards.execute(net.code, net.triggers[TEST], net.triggers[REFRESH], work.memory)
+        _run_timed(net, line, work, timed, 1)
+        hazards.refresh(net, work.memory)
+
+
+@part
+def _run_timed(net: Network, line: Timeline, work: Work, lanes: int, assign: int) -> None:
+    while lanes:
+        lane = _lowest(lanes)
+        lanes &= lanes - 1
+        store(work.memory, net.triggers[DUE], where(lane_numbers() == lane, 1.0, 0.0))
+        hazards.run_timed(net, line, work.cursor[STOP, lane], work.memory, assign)
+
+
+@part
+def _hand_over(net: Network, line: Timeline, batch: Batch, work: Work, leaps: leap.Leaps, lanes: int) -> None:
+    """In each of these lanes, take the next run if the present one would now be quicker by leaping."""
+    while lanes:
+        lane = _lowest(lanes)
+        lanes &= lanes - 1
+        run = work.cursor[RUN, lane]
+        stop = work.cursor[STOP, lane]
+        now = work.clock[NOW, lane]
+        work.clock[COUNTDOWN, lane] = LATER_COUNTDOWN
+        for m in range(net.size):
+            work.one_memory[m] = work.memory[m, lane]
+        if leap.plan(net, leaps, work.one_memory, line.rates[line.span[stop - 1]], line.stops[stop] - now):
+            batch.handed_over[run, 0] = now
+            batch.handed_over[run, 1] = stop
+            for i in range(4):
+                batch.seeds[run, i] = work.seeds[i, lane]
+            _end_run(line, batch, work, lane)
+
+
+@inline
+def _thin(net: Network, work: Work, target: Value, time: Value) -> tuple[Value, int]:
+    """Make `target` negative where it falls on the part of a bound above the true rate. Also give faults."""
+    store(work.memory, net.triggers[CLOCK], time)
+    below = where(target < 0.0, 0.0, 0.0)
+    faulty = 0
+    for v in range(len(net.laws)):
+        up_to = load(work.sums, v)
+        if hazards.is_thinned(net.laws, v):
+            share = hazards.true_share(net.laws, net.code, v, work.memory)
+            chosen = (below <= target) & (target < up_to)
+            faulty |= bits(chosen) & ~bits(hazards.LEAST_SHARE <= share)  # noqa: SIM300 (vectors have no >=)
+            target = where(chosen & (share * (up_to - below) <= target - below), -1.0, target)
+        below = up_to
+    return target, faulty
+
+
+@inline
 def _sum_rates(net: Network, work: Work, now: Value) -> Value:
     total = where(now == now, 0.0, 0.0)
+    if not len(net.code):  # Mass action alone. Without branches, this loop is quicker.
+        for v in range(len(net.laws)):
+            total = _add_rate(work, v, hazards.mass_action(net.laws, v, work.memory), total)
+        return total
     for v in range(len(net.laws)):
-        g = law(net.laws, net.code, v, work.memory)
-        total = total + g * load(work.rates, v)
-        store(work.laws, v, g)
-        store(work.sums, v, total)
+        total = _add_rate(work, v, law(net.laws, net.code, v, work.memory), total)
+    return total
+
+
+@inline
+def _add_rate(work: Work, v: int, g: Value, total: Value) -> Value:
+    total = total + g * load(work.rates, v)
+    store(work.laws, v, g)
+    store(work.sums, v, total)
     return total
 
 
@@ -106,7 +219,8 @@ def _fire(net: Network, work: Work, target: Value) -> None:
     below = where(target < 0.0, 1.0, 0.0)
     for v in range(len(net.laws)):
         up_to = where(target < load(work.sums, v), 1.0, 0.0)
-        fires, below = up_to - below, up_to
+        fires = up_to - below
+        below = up_to
         for i in range(net.change_start[v], net.change_start[v + 1]):
             m = net.change_species[i]
             store(work.memory, m, load(work.memory, m) + fires * net.change_amount[i])
@@ -114,7 +228,8 @@ def _fire(net: Network, work: Work, target: Value) -> None:
 
 @inline
 def _tally(work: Work, target: Value, elapsed: Value) -> None:
-    below, reactions = where(target < 0.0, 1.0, 0.0), len(work.sums)
+    reactions = len(work.sums)
+    below = where(target < 0.0, 1.0, 0.0)
     for v in range(reactions):
         up_to = where(target < load(work.sums, v), 1.0, 0.0)
         store(work.tally, v, load(work.tally, v) + (up_to - below))
@@ -127,18 +242,24 @@ def _pass_stops(line: Timeline, batch: Batch, work: Work, due: int) -> bool:
     """Record the lanes that have reached a stop. Say whether any has ended its run."""
     ended = False
     while due:
-        lane = count_bits(~due & (due - 1))
+        lane = _lowest(due)
         due &= due - 1
-        run, stop = work.cursor[RUN, lane], work.cursor[STOP, lane]
-        record(line, batch, run, stop, work.memory[:, lane], work.tally[:, lane])
+        stop = work.cursor[STOP, lane]
+        record(line, batch, work.cursor[RUN, lane], stop, work.memory[:, lane], work.tally[:, lane])
         if stop + 1 < len(line.stops):
-            work.cursor[STOP, lane], work.clock[NEXT_STOP, lane] = stop + 1, line.stops[stop + 1]
+            work.cursor[STOP, lane] = stop + 1
+            work.clock[NEXT_STOP, lane] = line.stops[stop + 1]
         else:
-            for m in range(batch.states.shape[1]):
-                batch.states[run, m] = work.memory[m, lane]
-            _take_run(line, batch, work, lane)
+            _end_run(line, batch, work, lane)
             ended = True
     return ended
+
+
+@inline
+def _end_run(line: Timeline, batch: Batch, work: Work, lane: int) -> None:
+    for m in range(batch.states.shape[1]):
+        batch.states[work.cursor[RUN, lane], m] = work.memory[m, lane]
+    _take_run(line, batch, work, lane)
 
 
 @part
@@ -148,7 +269,9 @@ def _take_run(line: Timeline, batch: Batch, work: Work, lane: int) -> None:
         work.clock[NOW, lane] = np.nan
         return
     work.cursor[STARTED, 0] += 1
-    work.cursor[RUN, lane], work.cursor[STOP, lane] = run, 0
+    work.cursor[RUN, lane] = run
+    work.cursor[STOP, lane] = 0
+    work.clock[COUNTDOWN, lane] = FIRST_COUNTDOWN
     work.clock[NOW, lane] = work.clock[NEXT_STOP, lane] = line.stops[0]
     for m in range(batch.states.shape[1]):
         work.memory[m, lane] = batch.states[run, m]
@@ -167,7 +290,7 @@ def _take_span(line: Timeline, work: Work, lane: int, span: int, width: int) -> 
 
 @inline
 def _fault(work: Work, lanes: int, status: int) -> int:
-    lane = count_bits(~lanes & (lanes - 1))
+    lane = _lowest(lanes)
     work.clock[NOW, 0] = work.clock[NOW, lane]
     for m in range(len(work.memory)):
         work.memory[m, 0] = work.memory[m, lane]

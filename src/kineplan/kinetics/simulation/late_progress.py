@@ -15,7 +15,8 @@ _waiting: ContextVar[bool] = ContextVar("waiting", default=False)
 def late_progress_bar(label: str, total: float, *, show: bool = True) -> Iterator[Callable[[float], None]]:
     """Yield a function to be told how much is done. The outermost bar appears after half a second."""
     due = time.monotonic() + 0.5 if show and not _waiting.get() else math.inf
-    advance, shown = None, 0.0
+    advance = None
+    shown = 0.0
 
     def reach(done: float) -> None:
         nonlocal advance, shown

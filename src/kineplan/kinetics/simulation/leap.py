@@ -1,8 +1,9 @@
 """Tau-leaping, with the step size and the guards of Cao, Gillespie and Petzold (2006).
 
 A leap is short enough that no count which a rate reads is expected to change by more than a small share. A
-reaction that is close to using up a species fires singly, at its exact rate. A leap that would still make a
-count negative is halved, and where leaps would be no longer than a few events, the steps are exact.
+reaction that is close to using up a species fires singly, at its exact rate, and a leap that would still make
+a count negative is halved. A leap costs as much as several events for each reaction. Where it would hold
+fewer, the exact kernels run instead, and try again after longer and longer stretches.
 """
 
 import math
@@ -10,136 +11,133 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, lean_kernel, part
-from kineplan.kinetics.models.network import Network
-from kineplan.kinetics.simulation import hazards
-from kineplan.kinetics.simulation.hazards import (
-    RUN,
-    STOP,
-    Batch,
-    Timeline,
-    copy,
-    has_events,
-    law,
-    record,
-    settle,
-)
+from kineplan.compiled import inline, part
+from kineplan.kinetics.models.network import CLOCK, Network
+from kineplan.kinetics.simulation import hazards, simd
+from kineplan.kinetics.simulation.hazards import copy, has_events, law
 from kineplan.kinetics.simulation.simd import exponential, uniform
 
 CRITICAL = 10  # Firings that a reaction must have left in order to leap.
-FEW_EVENTS = 10
-RATE, LEAPS = range(2)
-DRIFT, VARIANCE, FOLLOWING = range(3)
 
 
-class Work(NamedTuple):
-    memory: np.ndarray
-    clock: np.ndarray
-    cursor: np.ndarray
-    reactions: np.ndarray
-    species: np.ndarray
+class Leaps(NamedTuple):
     tolerance: float
+    least_events: float  # That a leap must hold to be quicker than the exact kernel.
+    stretch: np.ndarray  # The events to simulate exactly when next a leap does not pay.
+    rates: np.ndarray  # Of each reaction,
+    leaping: np.ndarray  # and whether it leaps.
+    drift: np.ndarray  # Of each row of memory, per unit of time,
+    variance: np.ndarray
+    following: np.ndarray  # and its value after the leap.
 
 
-def workspace(net: Network, tolerance: float) -> Work:
-    by_reaction, by_species = np.zeros((2, len(net.laws))), np.zeros((3, len(net.reader_start) - 1))
-    return Work(np.zeros(net.size), np.zeros(1), np.zeros(3, np.int64), by_reaction, by_species, tolerance)
+def new_leaps(net: Network, tolerance: float, least_events: float) -> Leaps:
+    reactions = len(net.laws)
+    by_row = np.zeros((3, net.size))
+    return Leaps(
+        tolerance,
+        least_events,
+        np.zeros(1, np.int64),
+        np.zeros(reactions),
+        np.zeros(reactions, bool),
+        *by_row,
+    )
 
 
-@lean_kernel
-def advance(net: Network, line: Timeline, batch: Batch, work: Work, budget: int) -> int:
-    """Take up to `budget` steps, and say why they ended."""
-    cursor, width = work.cursor, batch.states.shape[1]
-    for _ in range(budget):
-        run, stop = cursor[RUN], cursor[STOP]
-        if run == len(batch.states):
-            return hazards.DONE
-        if stop == 0:
-            copy(work.memory, 0, batch.states[run])
-            work.clock[0] = line.stops[0]
-        else:
-            status = _step(net, work, line.rates[line.span[stop - 1]], line.stops[stop], batch.seeds[run])
-            if status:
-                return status
-        arrived = work.clock[0] == line.stops[stop]
-        if arrived:
-            copy(work.memory, width, line.constants[line.span[stop]])
-        if has_events(net) and settle(net.code, net.triggers, work.memory, 1) == hazards.MAX_CASCADE:
-            return hazards.ENDLESS_EVENTS
-        if arrived:
-            record(line, batch, run, stop, work.memory, work.memory)
-            cursor[STOP] += 1
-            if cursor[STOP] == len(line.stops):
-                copy(batch.states[run], 0, work.memory[:width])
-                cursor[RUN], cursor[STOP] = run + 1, 0
-    return hazards.PAUSED
-
-
-@inline
-def _step(net: Network, work: Work, rates: np.ndarray, stop: float, seed: np.ndarray) -> int:
-    total, following = 0.0, work.species[FOLLOWING]
+@part
+def plan(net: Network, leaps: Leaps, memory: np.ndarray, rates: np.ndarray, time_left: float) -> float:
+    """Mark the reactions that may leap, and return for how long. That is 0 if a leap would not pay."""
+    simd.keep_apart()
+    for m in range(net.size):
+        leaps.drift[m] = leaps.variance[m] = 0.0
+    total = singly = 0.0
     for v in range(len(rates)):
-        work.reactions[RATE, v] = rates[v] * law(net.laws, net.code, v, work.memory)
-        total += work.reactions[RATE, v]
-    if not total < np.inf:
-        return hazards.BAD_RATE
-    length = _longest_leap(net, work)
+        rate = leaps.rates[v] = rates[v] * law(net.laws, net.code, v, memory)
+        total += rate
+        leaping = True
+        for i in range(net.change_start[v], net.change_start[v + 1]):
+            leaping &= memory[net.change_species[i]] + CRITICAL * net.change_amount[i] >= 0
+        leaps.leaping[v] = leaping
+        if not leaping:
+            singly += rate
+            continue
+        for i in range(net.change_start[v], net.change_start[v + 1]):
+            flow = rate * net.change_amount[i]
+            leaps.drift[net.change_species[i]] += flow
+            leaps.variance[net.change_species[i]] += flow * net.change_amount[i]
+    length = time_left
+    for m in range(net.width):
+        variance = leaps.variance[m]
+        if variance and (has_events(net) or net.reader_start[m] < net.reader_start[m + 1]):
+            room = max(leaps.tolerance * memory[m] / 2, 1.0)  # Half, for rates of the second order.
+            # Near a steady state the drift vanishes, but a leap that is a share s of the turnover time
+            # makes the variance too large by s/2.
+            length = min(length, room / abs(leaps.drift[m]), min(room, 4.0) * room / variance)
+    pays = total < np.inf and total * min(length, 1 / singly) >= leaps.least_events
+    return length if pays else 0.0
+
+
+@part
+def leap(
+    net: Network,
+    leaps: Leaps,
+    memory: np.ndarray,
+    clock: np.ndarray,
+    length: float,
+    stop: float,
+    seed: np.ndarray,
+) -> int:
+    """Take the leap that `plan` allowed, or its part up to the first single firing. Return a status."""
+    simd.keep_apart()
+    singly = 0.0
+    for v in range(len(leaps.rates)):
+        singly += 0.0 if leaps.leaping[v] else leaps.rates[v]
     while True:
-        singly = 0.0
-        for v in range(len(rates)):
-            work.reactions[LEAPS, v] *= length * total >= FEW_EVENTS
-            singly += work.reactions[RATE, v] * (1 - work.reactions[LEAPS, v])
         wait = exponential(seed) / singly
-        step = min(wait, length if singly < total else np.inf, stop - work.clock[0])
+        step = min(wait, length)
         target = uniform(seed) * singly if step == wait else np.inf
-        copy(following, 0, work.memory[: len(following)])
-        for v in range(len(rates)):
-            if work.reactions[LEAPS, v]:
-                firings = _poisson(seed, work.reactions[RATE, v] * step)
+        copy(leaps.following, 0, memory[: net.size])
+        for v in range(len(leaps.rates)):
+            if leaps.leaping[v]:
+                share = _share(net, leaps, memory, v, clock[0] + step / 2)
+                firings = _poisson(seed, leaps.rates[v] * step * share) if share > 0 else 0.0
             else:
-                firings = 1.0 if 0 <= target < work.reactions[RATE, v] else 0.0
-                target -= work.reactions[RATE, v]
+                chosen = 0 <= target < leaps.rates[v]
+                share = _share(net, leaps, memory, v, clock[0] + step) if chosen else 0.0
+                firings = 1.0 if chosen and target < leaps.rates[v] * share else 0.0
+                target -= leaps.rates[v]
+            if not share >= hazards.LEAST_SHARE:
+                return hazards.BAD_RATE
             for i in range(net.change_start[v], net.change_start[v + 1]):
-                following[net.change_species[i]] += firings * net.change_amount[i]
+                leaps.following[net.change_species[i]] += firings * net.change_amount[i]
         lowest = highest = 0.0
         for m in net.change_species:
-            lowest, highest = min(lowest, following[m]), max(highest, following[m])
+            lowest = min(lowest, leaps.following[m])
+            highest = max(highest, leaps.following[m])
         if lowest >= 0:
-            copy(work.memory, 0, following)
-            work.clock[0] = stop if step == stop - work.clock[0] else min(stop, work.clock[0] + step)
+            copy(memory, 0, leaps.following)
+            clock[0] = stop if step == stop - clock[0] else min(stop, clock[0] + step)
             return hazards.DONE if highest <= 2.0**53 else hazards.OVERFLOW
         length = step / 2
 
 
 @inline
-def _longest_leap(net: Network, work: Work) -> float:
-    """Mark the reactions that may leap, and return how long they may."""
-    for m in range(work.species.shape[1]):
-        work.species[DRIFT, m] = work.species[VARIANCE, m] = 0.0
-    for v in range(len(net.laws)):
-        leaps = True
-        for i in range(net.change_start[v], net.change_start[v + 1]):
-            leaps &= work.memory[net.change_species[i]] + CRITICAL * net.change_amount[i] >= 0
-        work.reactions[LEAPS, v] = leaps
-        for i in range(net.change_start[v], net.change_start[v + 1] if leaps else net.change_start[v]):
-            flow = work.reactions[RATE, v] * net.change_amount[i]
-            work.species[DRIFT, net.change_species[i]] += flow
-            work.species[VARIANCE, net.change_species[i]] += flow * net.change_amount[i]
-    length = np.inf
-    for m in range(work.species.shape[1]):
-        if work.species[VARIANCE, m] and (has_events(net) or net.reader_start[m] < net.reader_start[m + 1]):
-            room = max(work.tolerance * work.memory[m] / 2, 1.0)  # Half, for rates of the second order.
-            length = min(length, room / abs(work.species[DRIFT, m]), room * room / work.species[VARIANCE, m])
-            # Near a steady state the drift vanishes, but a leap longer than the turnover time is unstable.
-            length = min(length, 2 * room / work.species[VARIANCE, m])
-    return length
+def _share(net: Network, leaps: Leaps, memory: np.ndarray, v: int, time: float) -> float:
+    """The share of the planned rate that is the true rate at `time`."""
+    if not leaps.rates[v]:
+        return 0.0
+    if not hazards.is_thinned(net.laws, v):
+        return 1.0
+    memory[net.triggers[CLOCK]] = time
+    return hazards.true_share(net.laws, net.code, v, memory)
 
 
 @part
 def _poisson(seed: np.ndarray, mean: float) -> float:
     """By inversion for a small mean, and by Hörmann's transformed rejection (1993) for a large one."""
     if mean < 10:
-        count, term = 0.0, math.exp(-mean)
+        count = 0.0
+        term = math.exp(-mean)
         rest = uniform(seed) - term
         while rest > 0 and term > 0:
             count += 1
@@ -152,7 +150,8 @@ def _poisson(seed: np.ndarray, mean: float) -> float:
     b = 0.931 + 2.53 * math.sqrt(mean)
     a = 0.02483 * b - 0.059
     while True:
-        u, v = uniform(seed) - 0.5, uniform(seed)
+        u = uniform(seed) - 0.5
+        v = uniform(seed)
         edge = 0.5 - abs(u)
         count = np.floor((2 * a / edge + b) * u + mean + 0.43)
         if edge >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2):

@@ -35,7 +35,8 @@ class _Vector(types.Type):
         super().__init__(name)
 
 
-_doubles, _mask = _Vector("doubles"), _Vector("mask")
+_doubles = _Vector("doubles")
+_mask = _Vector("mask")
 
 
 @register_model(_Vector)
@@ -169,8 +170,67 @@ def _library(name: str, arity: int) -> Any:
     return intrinsic(lambda typing, a, b: (_widest(a, b)(a, b), emit))
 
 
-exp, log, sin, floor, sqrt = (_library(name, 1) for name in ("exp", "log", "sin", "floor", "sqrt"))
+exp, log, floor, sqrt = (_library(name, 1) for name in ("exp", "log", "floor", "sqrt"))
 power = _library("pow", 2)
+_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
+
+
+@inline
+def sin(x: Value) -> Value:
+    """By Taylor's series on a quarter turn: the C library's sine is not vectorised."""
+    turns = x * (0.5 / math.pi)
+    turns = turns - floor(turns + 0.25)
+    angle = where(turns < 0.25, turns, 0.5 - turns) * (2 * math.pi)
+    total = angle * 0.0
+    for coefficient in _SINE_SERIES:
+        total = total * (angle * angle) + coefficient
+    total = total * angle
+    return where(total < -1.0, -1.0, where(1.0 < total, 1.0, total))  # noqa: SIM300 (vectors have no >)
+
+
+@intrinsic
+def running_sums(typing: Any, values: Any) -> Any:
+    """The running sums of a vector, and its total in every lane. Term j is in lane `summed_lane(j)`.
+
+    In that order, most of the additions are between registers of eight doubles, and not within one.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def pick(a: Any, b: Any, lanes: Any) -> Any:
+            lanes = list(lanes)
+            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes))
+
+        def joined(a: Any, b: Any, c: Any, d: Any) -> Any:
+            return pick(pick(a, b, range(16)), pick(c, d, range(16)), range(WIDTH))
+
+        a, b, c, d = (pick(arguments[0], arguments[0], range(i, i + 8)) for i in range(0, WIDTH, 8))
+        two = builder.fadd(a, b)
+        three = builder.fadd(two, c)
+        total = four = builder.fadd(two, builder.fadd(c, d))
+        before = zero = ir.Constant(a.type, [-0.0] * 8)
+        for distance in 1, 2, 4:
+            partner = pick(total, total, (i ^ distance for i in range(8)))
+            earlier = pick(partner, zero, (i if i & distance else i + 8 for i in range(8)))
+            before = builder.fadd(before, earlier)
+            total = builder.fadd(total, partner)
+        sums = joined(*(builder.fadd(before, within) for within in (a, two, three, four)))
+        return context.make_tuple(builder, signature.return_type, [sums, joined(*[total] * 4)])
+
+    return types.UniTuple(_doubles, 2)(values), emit
+
+
+@inline
+def summed_lane(term: int) -> int:
+    return (term & 3) * 8 + (term >> 2)
+
+
+@intrinsic
+def first_lane(typing: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(arguments[0], ir.IntType(32)(0))
+
+    return types.float64(values), emit
+
 
 _ONE = 0x3FF << 52  # The bits of 1.0.
 
@@ -211,7 +271,8 @@ def _split(typing: Any, x: Any) -> Any:
     """(m, e) with x = m·2^e and √½ ≤ m < √2."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word, real = _like(values[0], ir.IntType(64)), values[0].type
+        word = _like(values[0], ir.IntType(64))
+        real = values[0].type
         raw = builder.bitcast(values[0], word)
         exponent = builder.ashr(builder.sub(raw, word(0x3FE6A09E667F3BCD)), word(52))
         mantissa = builder.bitcast(builder.sub(raw, builder.shl(exponent, word(52))), real)

@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 
 from kineplan.compiled import lean_kernel
 from kineplan.errors import InputError
-from kineplan.kinetics.models.model import Initial, Model, require
-from kineplan.kinetics.models.network import Network
-from kineplan.kinetics.simulation import hazards, runner, sumtree
-from kineplan.kinetics.simulation.ensembles import time_grid
+from kineplan.kinetics.models.checks import require
+from kineplan.kinetics.models.initial_state import Initial
+from kineplan.kinetics.models.model import Model
+from kineplan.kinetics.models.network import ALARM, CLOCK, Network
+from kineplan.kinetics.simulation import hazards, one_run, runner, sumtree
+from kineplan.kinetics.simulation.ensembles import time_grid, with_settings
 from kineplan.kinetics.simulation.hazards import Timeline, copy, has_events, settle
 from kineplan.kinetics.simulation.runner import Engine, Job, Seed, Task
 
@@ -28,7 +30,7 @@ class Trajectory:
     """A row for each event: its time, and the index of its reaction in `model.reactions`.
 
     The start, the end, and each time at which a schedule steps or a timed event is due have rows too, with
-    reaction −1.
+    reaction −1. So has each time at which a smooth rate gets a new bound.
     """
 
     model: Model
@@ -48,8 +50,12 @@ class Trajectory:
         start: float = 0.0,
         initial: Initial | None = None,
     ) -> "Trajectory":
-        """The path on which `reactions`, by name or index, fire at `times` and nothing else does."""
-        when, which = np.array(times, float, ndmin=1), np.asarray(reactions)
+        """The path on which `reactions`, by name or index, fire at `times` and nothing else does.
+
+        It lasts from `start` to `until`, and begins with the model's counts or with `initial`.
+        """
+        when = np.array(times, float, ndmin=1)
+        which = np.asarray(reactions)
         if which.dtype.kind in "UO":
             index = {name: v for v, name in enumerate(model.reactions)}
             for name in set(which.tolist()):
@@ -59,11 +65,17 @@ class Trajectory:
             raise InputError("Each time needs one reaction, given by its name or its index.")
         if not (np.diff([start, *when, until]) >= 0).all():
             raise InputError("The times of events must rise from the start to until.")
-        stops = np.union1d(time_grid(start, until, 1, None), model.changes(start, until))
-        places = when.searchsorted(stops, "right")
-        places[0] = 0
         state = model.states(1, np.random.default_rng(0), initial, start)[0]
-        return cls(model, state, np.insert(when, places, stops), np.insert(which.astype(int), places, -1))
+        return cls._with_stops(model, state, when, which.astype(int), time_grid(start, until, 1, None))
+
+    @classmethod
+    def _with_stops(
+        cls, model: Model, state: np.ndarray, times: np.ndarray, reactions: np.ndarray, ends: np.ndarray
+    ) -> "Trajectory":
+        stops = runner.timeline(model, ends[0], ends, ()).stops
+        places = times.searchsorted(stops, "right")
+        places[0] = 0
+        return cls(model, state, np.insert(times, places, stops), np.insert(reactions, places, -1))
 
     def __repr__(self) -> str:
         return f"<Trajectory of {(self.reactions >= 0).sum()} events up to time {self.times[-1]:g}>"
@@ -95,13 +107,16 @@ class Trajectory:
         Without, this is the limit as a density in the event times: Σ log h_v − ∫ h_0 dt.
         """
         fired = self.reactions >= 0
+        if self.model.structure.smooth:
+            raise InputError("The probability of a path needs rates that do not vary smoothly with time.")
         if parameters:
-            model, (start, until) = self.model.replace(parameters=parameters), self.times[[0, -1]]
-            initial = self.initial[: len(model.species)] if start == 0 else self.initial
-            events = self.times[fired], self.reactions[fired]
-            return self.from_events(model, *events, until, start=start, initial=initial).log_probability(
-                tau=tau
-            )
+            model = self.model.replace(parameters=parameters)
+            ends = self.times[[0, -1]]
+            state = model.states(1, np.random.default_rng(0), time=ends[0])[0]
+            given = len(model.species) if ends[0] == 0 else len(state)
+            state[:given] = self.initial[:given]
+            path = self._with_stops(model, state, self.times[fired], self.reactions[fired], ends)
+            return path.log_probability(tau=tau)
         rate, total = self._replay(0)[1].T
         if (rate[fired] == 0).any():
             return -np.inf
@@ -116,12 +131,14 @@ class Trajectory:
 
     def _replay(self, columns: int) -> tuple[np.ndarray, np.ndarray]:
         line = runner.timeline(self.model, self.times[0], self.times[-1:], ())
-        work = sumtree.workspace(self.model.network)
-        work.memory[: len(self.initial)] = self.initial
-        counts, rates = np.empty((len(self.times), columns)), np.zeros((len(self.times), 2))
-        _follow(self.model.network, line, work, self.reactions, counts, rates)
+        net = self.model.network
+        run = sumtree.new_run(net)
+        run.memory[: len(self.initial)] = self.initial
+        counts = np.empty((len(self.times), columns))
+        rates = np.zeros((len(self.times), 2))
+        _follow(net, line, run, sumtree.new_tree(net), self.times, self.reactions, counts, rates)
         if len(wrong := np.flatnonzero(~np.isfinite(rates[:, 1]))):
-            raise InputError(runner.fault(self.model, hazards.BAD_RATE, work.memory, self.times[wrong[0]]))
+            raise InputError(runner.fault(self.model, hazards.BAD_RATE, run.memory, self.times[wrong[0]]))
         return counts, rates
 
 
@@ -137,8 +154,9 @@ def trajectories(
     **engine: Any,
 ) -> list[Trajectory]:
     """Exact runs with every event. The arguments are those of `simulate`."""
-    model = model.replace(parameters=parameters) if parameters else model
-    runs, options = runner.at_least_one(runs, "runs"), Engine(**engine)
+    model, initial = with_settings(model, parameters, initial)
+    runs = runner.at_least_one(runs, "runs")
+    options = Engine(**engine)
     if options.method != "exact":
         raise InputError("A leap has no single events. Use method='exact'.")
     runner.check_size(runs * (model.structure.width + 100), "Use fewer runs.")
@@ -160,13 +178,13 @@ def trajectories(
 
 
 def _logs(job: Job, task: Task) -> list[np.ndarray]:
-    work = sumtree.workspace(job.model.network, log=4 * sumtree.EVENTS_PER_BUILD)
+    run = sumtree.new_run(job.model.network, log=4 * one_run.EVENTS_PER_BUILD)
     parts: list[np.ndarray] = []
-    for _ in runner.pauses(job, runner.new_batch(job, *task), work):
-        parts.append(work.log[: work.cursor[hazards.LOGGED]].copy())
-        work.cursor[hazards.LOGGED] = 0
+    for _ in runner.pauses(job, runner.new_batch(job, *task), run):
+        parts.append(run.log[: run.cursor[hazards.LOGGED]].copy())
+        run.cursor[hazards.LOGGED] = 0
         _check_length(sum(map(len, parts)))
-    log = np.concatenate([*parts, work.log[: work.cursor[hazards.LOGGED]]])
+    log = np.concatenate([*parts, run.log[: run.cursor[hazards.LOGGED]]])
     starts = np.flatnonzero(log[:, 1] < 0)[:: len(job.line.stops)]
     return np.split(log, starts[1:])
 
@@ -182,27 +200,43 @@ def _check_length(events: int) -> None:
 def _follow(
     net: Network,
     line: Timeline,
-    work: sumtree.Work,
+    run: sumtree.Run,
+    tree: sumtree.Tree,
+    times: np.ndarray,
     reactions: np.ndarray,
     counts: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Replay a path. For each row, give the state after it, its reaction's rate and the total rate after."""
-    stop, total, peak = -1, 0.0, 0.0
+    """Replay a path. For each row, give the state after it, its reaction's rate and the total rate after.
+
+    Where an alarm falls between two rows, the total rate after the first is the mean up to the second.
+    """
+    memory = run.memory
+    stop = 0
+    total = peak = 0.0
     for row in range(len(reactions)):
         v = reactions[row]
-        stop += v < 0
-        rates = line.rates[line.span[stop]]
+        rates = line.rates[line.span[max(stop - 1, 0)]]
+        while row and memory[net.triggers[ALARM]] < times[row]:
+            alarm = memory[net.triggers[CLOCK]] = memory[net.triggers[ALARM]]
+            settle(net.code, net.triggers, memory, 1)
+            before = total
+            peak = total = sumtree.build(net, run, tree, rates)
+            out[row - 1, 1] += (total - before) * (times[row] - alarm) / (times[row] - times[row - 1])
+        memory[net.triggers[CLOCK]] = times[row]
         if v < 0:
-            copy(work.memory, len(net.reader_start) - 1, line.constants[line.span[stop]])
+            rounds = hazards.arrive(net, line, stop, memory)
+            rates = line.rates[line.span[stop]]
+            stop += 1
         else:
-            out[row, 0] = work.laws[v] * rates[v]
+            out[row, 0] = tree.laws[v] * rates[v]
             if out[row, 0] > 0:
-                total += work.changes[: sumtree.fire(net, work, rates, v, 0, 0.0, 0.0)[0]].sum()
-        rounds = settle(net.code, net.triggers, work.memory, 1) if has_events(net) else 0
+                total += tree.changes[: sumtree.fire(net, run, tree, rates, v, 0, 0.0, 0.0)[0]].sum()
+            rounds = settle(net.code, net.triggers, memory, 1) if has_events(net) else 0
         if v < 0 or rounds or total < sumtree.COLLAPSE * peak:
-            peak = total = sumtree.build(net, work, rates)
-        out[row, 1], peak = total, max(peak, total)
-        copy(counts[row], 0, work.memory[: counts.shape[1]])
+            peak = total = sumtree.build(net, run, tree, rates)
+        peak = max(peak, total)
+        out[row, 1] = total
+        copy(counts[row], 0, memory[: counts.shape[1]])
         if not total < np.inf:
             return

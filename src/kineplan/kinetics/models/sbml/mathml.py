@@ -69,6 +69,14 @@ class Formulas:
             return self._call(node.getName(), operands, depth)
         if len(operands) == 1 and kind in _UNARY:
             return apply(_UNARY[kind], *operands)
+        if len(operands) == 1 and kind in (libsbml.AST_FUNCTION_SINH, libsbml.AST_FUNCTION_COSH):
+            sign = "-" if kind == libsbml.AST_FUNCTION_SINH else "+"
+            return ("/", (sign, ("exp", *operands), ("exp", ("-", 0.0, *operands))), 2.0)
+        if len(operands) == 2 and kind in (libsbml.AST_FUNCTION_QUOTIENT, libsbml.AST_FUNCTION_REM):
+            ratio = ("/", *operands)
+            quotient = ("if", ("<", ratio, 0.0), apply("ceil", ratio), ("floor", ratio))
+            remainder = ("-", operands[0], ("*", operands[1], quotient))
+            return remainder if kind == libsbml.AST_FUNCTION_REM else quotient
         if len(operands) == 1 and kind == libsbml.AST_MINUS:
             return ("-", 0.0, *operands)
         if len(operands) == 2 and kind in _BINARY:
@@ -93,7 +101,8 @@ class Formulas:
 
 def _children(node: Any, associative: bool) -> list[Any]:
     """A node's operands. libSBML turns a long sum into a deep chain of pairs, which this flattens again."""
-    found, pending = [], [node]
+    found = []
+    pending = [node]
     while pending:
         item = pending.pop()
         if item is node or (associative and item.getType() == node.getType()):
