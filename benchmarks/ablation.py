@@ -40,7 +40,6 @@ SWITCHED_OFF = {
     "safe_fill: constant 0.5": {"safe_fill": (0.5, 0.5)},
     "gridlock_share: no rescue": {"gridlock_share": 1e9},
     "gridlock_doublings: 0": {"gridlock_doublings": 0},
-    "rescue_share: 0.32": {"rescue_share": 0.32},
     "rescue_window: 10,800 s": {"rescue_window": 10800},
 }
 
@@ -66,7 +65,7 @@ def row(name, figures, defaults):
 def short_links():
     """A grid whose links hold three cars, with a stuck time of an hour. Its given day locks."""
     limits = Settings(flow_factor=0.1, storage_factor=0.04, end_time=30 * 3600, stuck_seconds=3600)
-    return replace(traffic.grid(8, 2500), name="short-links", settings=limits)
+    return replace(traffic.grid(8, 5000), name="short-links", settings=limits)
 
 
 def main(names):

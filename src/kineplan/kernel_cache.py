@@ -13,7 +13,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
 from numba.core.caching import FunctionCache
 
 # The project has no relative imports. Parsing the files in full would slow every start.
@@ -22,7 +21,7 @@ _IMPORT = re.compile(r"^\s*(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+
 
 def enable_cache(dispatcher: Any) -> None:
     """Keep a Numba function's machine code on disk. With no writable folder, each process compiles anew."""
-    if numba.config.DISABLE_JIT:  # For debugging. The function is then plain Python.
+    if not hasattr(dispatcher, "py_func"):  # With NUMBA_DISABLE_JIT, it is plain Python.
         return
     try:
         on_disk: Any = FunctionCache(dispatcher.py_func)

@@ -202,6 +202,20 @@ def test_a_main_mode_keeps_to_its_links_and_its_speed_when_routed_planned_and_ed
     assert "link 'bc', closed to the mode 'bike'" in town.faults()
 
 
+def test_a_routed_mode_that_no_link_admits_uses_those_of_cars(town):
+    with_vehicles(town).set("routing", networkModes="car,bike").edit("plans", '"car"', '"bike"')
+    day = traffic.simulate(traffic.edit(town.folder, close="bc"))
+    assert day.trip_seconds == [1 + 161 + 161 + 300]
+    assert day.plans.legs.seconds == [0]
+    assert "No link is open to bike" in day.scenario.notes[0]
+
+
+def test_every_method_of_a_comparison_keeps_bicycles_on_their_links(shared):
+    config = shared / "data/matsim/mixed-traffic/config-with-mode-vehicles.xml"
+    table = traffic.compare(config, epochs=2, progress=False).table
+    assert table.trip_to_work_min.tolist() == pytest.approx([62.5] * len(table), abs=0.1)
+
+
 def test_a_route_may_name_its_vehicle(town):
     with_vehicles(town, "fromVehiclesData")
     assert traffic.simulate(town.folder).trip_seconds == [DIRECT_SECONDS]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import lean_kernel
+from kineplan.compiled import inline, lean_kernel
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
@@ -81,3 +81,15 @@ def finite_mean(values: np.ndarray) -> float:
     """The mean of the values that are not NaN; NaN if there are none."""
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else np.nan
+
+
+@inline
+def first_at_least(values: np.ndarray, begin: int, end: int, least: float) -> int:
+    """The first position in a sorted stretch with a value of `least` or more; `end` if there is none."""
+    while begin < end:
+        middle = (begin + end) >> 1
+        if values[middle] < least:
+            begin = middle + 1
+        else:
+            end = middle
+    return begin

@@ -5,6 +5,7 @@ activities, stage activities included, each with the leg that leaves it.
 """
 
 import hashlib
+import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,15 +18,20 @@ import numpy as np
 from kineplan import __version__
 from kineplan.errors import InputError
 from kineplan.outputs import output_file
-from kineplan.traffic.base.arrays import Indices, offsets
+from kineplan.traffic.base.arrays import Indices, Offsets, offsets
+from kineplan.traffic.base.frozen import frozen
+from kineplan.traffic.formats.matsim.population import read_steps
+from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.model.checks import checked_plans
-from kineplan.traffic.model.plans import Plans
+from kineplan.traffic.model.plans import CAR, Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.records.day_record import DayRecord
 
 FORMAT_VERSION = 2
 START_AFRESH = "To start afresh, delete it or choose another output folder (--out)."
 _WITHOUT_EFFECT = ("name", "notes", "inputs", "original", "person_details", "activity_details")
+
+Fingerprint = dict[str, str]
 
 
 class EpochFigures(NamedTuple):
@@ -58,37 +64,37 @@ class Progress:
     """The figures of the given day, then those of each epoch."""
 
 
-def fingerprint(scenario: Scenario, *options: object) -> str:
-    """A digest of all that a run's result depends on: the scenario, but for its annotations."""
-    digest = hashlib.sha256(repr(options).encode())
-    for part in _contents(scenario):
-        digest.update(part)
-    return digest.hexdigest()
+def fingerprint(scenario: Scenario, **options: object) -> Fingerprint:
+    """A digest of each thing that a run's result depends on. A scenario's annotations are not among them."""
+    parts = (part for each in {"scenario": scenario, **options}.items() for part in _parts(*each))
+    return {name: hashlib.sha256(content).hexdigest() for name, content in parts}
 
 
-def _contents(value: Any) -> Iterator[Any]:
+def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The bytes of each array and plain value within `value`, by its dotted name."""
     if is_dataclass(value):
+        yield name, b""  # So that it differs from None.
         for field in fields(value):
             if field.name not in _WITHOUT_EFFECT and not field.name.endswith("attributes"):
-                yield from _contents(getattr(value, field.name))
-    elif isinstance(value, tuple) and value and isinstance(value[0], np.ndarray):
-        for column in value:
-            yield from _contents(column)
+                yield from _parts(f"{name}.{field.name}", getattr(value, field.name))
+    elif isinstance(value, tuple) and value and (isinstance(value[0], np.ndarray) or is_dataclass(value[0])):
+        yield name, f"{type(value).__name__} {len(value)}".encode()
+        for number, item in enumerate(value):
+            yield from _parts(f"{name}.{number}", item)
+    elif isinstance(value, np.ndarray) and value.dtype == object:
+        yield name, "\0".join(value).encode()
     elif isinstance(value, np.ndarray):
-        yield str(value.shape).encode()
-        yield (
-            "\0".join(value).encode() if value.dtype == object else np.ascontiguousarray(value).view(np.uint8)
-        )
+        yield name, np.ascontiguousarray(value).view(np.uint8)
     else:
-        yield repr(value).encode()
+        yield name, repr(value).encode()
 
 
-def save(progress: Progress, path: Path, run: str, epochs: int) -> None:
+def save(progress: Progress, path: Path, run: Fingerprint, epochs: int) -> None:
     """Replace the file at `path` in one step. `run` is the fingerprint of a run of so many `epochs`."""
     content: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "version": __version__,
-        "run": run,
+        "run": json.dumps(run),
         "finished": len(progress.history) > epochs,
         "merit": progress.merit,
         "idle": progress.idle,
@@ -102,10 +108,11 @@ def save(progress: Progress, path: Path, run: str, epochs: int) -> None:
         np.savez(file, **content)
 
 
-def restore(path: Path, scenario: Scenario, run: str) -> Progress:
+def restore(path: Path, scenario: Scenario, run: Fingerprint) -> Progress:
     """The progress in a file, which must be from the run with this fingerprint.
 
-    Version 1 took its fingerprint in another way. Its plans need only fit the scenario.
+    Only the parts that both fingerprints have are compared, so a later release may add some. Version 1 took
+    its fingerprint in another way. Its plans need only fit the scenario.
     """
     with _opened(path) as saved:
         version = int(saved["format_version"])
@@ -114,7 +121,9 @@ def restore(path: Path, scenario: Scenario, run: str) -> Progress:
                 f"{path} is from kineplan {saved['version']}. Resume with that version. {START_AFRESH}"
             )
         other_run = InputError(f"{path} is from a run with other input files or options. {START_AFRESH}")
-        if (version > 1 and saved["run"] != run) or saved["idle"].shape != (len(scenario.population),):
+        digests = json.loads(str(saved["run"])) if version > 1 else {}
+        differs = any(digests[name] != run[name] for name in digests.keys() & run.keys())
+        if differs or saved["idle"].shape != (len(scenario.population),):
             raise other_run
         read = _plans if version > 1 else _version_1_plans
         try:
@@ -125,7 +134,9 @@ def restore(path: Path, scenario: Scenario, run: str) -> Progress:
         except InputError:
             raise other_run from None
         history = [EpochFigures(*row) for row in saved["history"].tolist()]
-        return Progress(plans, best, float(saved["merit"]), saved["idle"], int(saved["gridlocks"]), history)
+        # Version 1 simulated only cars, so its merit says nothing of a day with more.
+        merit = float(saved["merit"]) if version > 1 or _has_only_cars(scenario) else -np.inf
+        return Progress(plans, best, merit, saved["idle"], int(saved["gridlocks"]), history)
 
 
 def refuse_unfinished(path: Path) -> None:
@@ -167,19 +178,30 @@ def _plans(saved: Mapping[str, Any], prefix: str, scenario: Scenario) -> Plans:
     )
 
 
+def _has_only_cars(scenario: Scenario) -> bool:
+    return scenario.timetable is None and bool((scenario.plans.legs.mode == CAR).all())
+
+
 def _version_1_plans(saved: Mapping[str, Any], prefix: str, scenario: Scenario) -> Plans:
+    """Its steps are those of the plans file, and only its car legs have routes."""
+    real, steps = _steps_of_activities(scenario)
     legs = scenario.plans.legs
-    steps = offsets(np.maximum(1, np.diff(legs.first)))
-    if saved[prefix + "end_time"].shape != (steps[-1],):
-        raise InputError("The numbers of activities differ.")
-    leg_steps = np.arange(len(legs)) + (steps - legs.first)[legs.origin]
-    routes = {
-        "route_first": offsets(np.diff(saved[prefix + "route_first"])[leg_steps]),
-        "route_links": saved[prefix + "route_links"],
-        "filled_in": legs.filled_in & ~legs.driven,
-    }
-    return Plans(
-        saved[prefix + "end_time"][steps[:-1]],
-        saved[prefix + "duration"][steps[:-1]],
-        replace(legs, **routes),
-    )
+    by_car = np.flatnonzero(legs.mode == CAR)
+    lengths = np.diff(saved[prefix + "route_first"])
+    if saved[prefix + "end_time"].shape != (steps,) or np.count_nonzero(lengths) != len(by_car):
+        raise InputError("The numbers of activities or of car legs differ.")
+    links = frozen(saved[prefix + "route_links"].astype(np.int32))
+    if lengths.min() < 0 or lengths.sum() != len(links):
+        raise ValueError("its routes do not add up")
+    routed = legs.with_routes(by_car, lengths[lengths > 0], links)
+    return Plans(saved[prefix + "end_time"][real], saved[prefix + "duration"][real], routed)
+
+
+def _steps_of_activities(scenario: Scenario) -> tuple[Offsets, int]:
+    """The step of each activity, and the number of steps. Trips may have gained legs since they were read."""
+    legs = scenario.plans.legs
+    if scenario.original and legs.stage_kinds:
+        steps = read_steps(scenario.original.plans_file, None, ("car",), Problems(), "", {})
+        return steps.real, len(steps.kind)
+    first = offsets(np.maximum(1, np.diff(legs.first)))
+    return first[:-1], first[-1]

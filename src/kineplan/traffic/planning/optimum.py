@@ -105,7 +105,7 @@ class Improve(_TowardsOptimum):
         if is_gridlocked(day, options):
             day = without_spillback(day)
             settings = self._settings(search, 0)._replace(window=options.rescue_window)
-            round_ = search.round(day, search.count(options.rescue_share), options.first_batch, settings)
+            round_ = search.round(day, search.count(options.share.first), options.first_batch, settings)
         else:
             count = search.count(options.share.at(search.epoch, self.all_epochs))
             if not self.preliminary:

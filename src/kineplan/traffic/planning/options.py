@@ -87,10 +87,8 @@ class PlannerOptions:
     """A day is gridlocked if this share of people is stuck, or of their driving time blocks others."""
     gridlock_doublings: int = 6
     """Each such day doubles the cost of spillback, up to so many times."""
-    rescue_share: float = 0.4
-    """Of all travellers, those who draw after such a day,"""
     rescue_window: float = 14400
-    """and how far their departures may move."""
+    """How far departures may move after such a day."""
 
     # The search for an equilibrium
 

@@ -15,6 +15,7 @@ from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import LinkWindows
 from kineplan.traffic.planning.checkpoint import (
     EpochFigures,
+    Fingerprint,
     Progress,
     fingerprint,
     refuse_unfinished,
@@ -83,11 +84,8 @@ def plan(
     options = options or PlannerOptions()
     shift = np.inf if max_shift is None else 60.0 * max_shift
     path = Path(checkpoint) if checkpoint else None
-    run = (
-        fingerprint(scenario, epochs, objective, shift, float(compliance), float(jitter), seed, options)
-        if path
-        else ""
-    )
+    asked = epochs, objective, shift, float(compliance), float(jitter), seed
+    run = fingerprint(scenario, asked=asked, options=options) if path else {}
     saved = _saved_progress(path, resume, scenario, run)
     with thread_pool(threads) as workers, progress_bar("Planning", epochs + 1, show=progress) as advance:
         search = _new_search(scenario, epochs, objective, shift, compliance, jitter, options, seed, workers)
@@ -118,7 +116,7 @@ def plan(
     return replace(result, optimum=best, regret=regret)
 
 
-def _saved_progress(path: Path | None, resume: bool, scenario: Scenario, run: str) -> Progress | None:
+def _saved_progress(path: Path | None, resume: bool, scenario: Scenario, run: Fingerprint) -> Progress | None:
     if path is None or not path.exists():
         return None
     if resume:

@@ -17,7 +17,7 @@ from kineplan.traffic.records.day_record import DayRecord
 _ROUND_STEPS = 60 * np.array([1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440])
 _MOST_CELLS = 3_000_000
 _CARS, _DELAY, _PRESENCE = range(3)
-_VOLUME, _THROUGH, _THROUGH_SECONDS = range(3)
+_THROUGH, _THROUGH_SECONDS = range(2)
 
 
 class LinkProfile(NamedTuple):
@@ -34,8 +34,6 @@ class LinkProfile(NamedTuple):
 class LinkTotals(NamedTuple):
     """By link, over the whole day."""
 
-    volume: Floats
-    """The cars that left it for another link."""
     mean_seconds: Floats
     """The mean time of those that drove all of it; NaN if none did."""
     delay: Floats
@@ -66,14 +64,14 @@ def link_profile(day: DayRecord, edges: Floats) -> LinkProfile:
 def link_totals(day: DayRecord) -> LinkTotals:
     cells, counts = _sums(day, intervals=0, start=0, step=1)
     through = np.where(counts[:, _THROUGH] > 0, counts[:, _THROUGH], np.nan)
-    return LinkTotals(counts[:, _VOLUME], counts[:, _THROUGH_SECONDS] / through, cells[0, :, _DELAY])
+    return LinkTotals(counts[:, _THROUGH_SECONDS] / through, cells[0, :, _DELAY])
 
 
 def _sums(day: DayRecord, intervals: int, start: float, step: float) -> tuple[Floats, Floats]:
     links = len(day.scenario.network.link_ids)
     # A profile is large, and its charts need few digits.
     cells: np.ndarray = np.zeros((1 + intervals, links, 3), np.float32 if intervals else float)
-    counts = np.zeros((links, 3))
+    counts = np.zeros((links, 2))
     _add_passages(day.passages, day.waits_until[day.leg_person], float(start), float(step), cells, counts)
     return cells, counts
 
@@ -91,11 +89,9 @@ def _add_passages(
             link = passages.route_links[at]
             has_left = passages.left[at] != NOT_LEFT
             until = passages.left[at] if has_left else max(waits_until[leg], since)
-            if has_left and at < last:
-                counts[link, _VOLUME] += 1
-                if at > passages.route_first[leg]:
-                    counts[link, _THROUGH] += 1
-                    counts[link, _THROUGH_SECONDS] += until - since
+            if has_left and passages.route_first[leg] < at < last:
+                counts[link, _THROUGH] += 1
+                counts[link, _THROUGH_SECONDS] += until - since
             delay = max(0.0, until - since - free_seconds(passages, leg, at))
             _add(cells, 0, link, delay, until - since)
             for row in range(max(0, int((since - start) / step)), len(cells) - 1):

@@ -155,6 +155,8 @@ def filled_in_again(scenario: Scenario, legs: Legs) -> Legs:
     driven = np.flatnonzero(legs.filled_in & legs.by_modes(scenario.settings.main_modes))
     legs = with_fastest_routes(network, legs, driven, preferences(scenario, legs))
     for mode, rule in scenario.teleports.items():
+        if mode in scenario.settings.main_modes:
+            continue
         which = np.flatnonzero(legs.filled_in & legs.by_modes([mode]))
         if len(which) and isnan(rule.speed):
             beelines = legs.metres[which] / rule.detour

@@ -5,6 +5,7 @@ empty by the fastest way.
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -33,15 +34,14 @@ def transit_runs(scenario: Scenario) -> Runs:
     if scenario.timetable is None or not scenario.settings.drives_transit:
         return Runs()
     known = _runs_by_network(scenario.timetable)
-    if known.get("network") is not scenario.network:
-        known.update(network=scenario.network, runs=_runs(scenario.timetable, scenario.network))
-    return known["runs"]
+    if scenario.network not in known:
+        known[scenario.network] = _runs(scenario.timetable, scenario.network)
+    return known[scenario.network]
 
 
 @once_each
-def _runs_by_network(timetable: Timetable) -> dict:
-    """The runs on the network that was last asked for."""
-    return {}
+def _runs_by_network(timetable: Timetable) -> WeakKeyDictionary[Network, Runs]:
+    return WeakKeyDictionary()
 
 
 def _runs(timetable: Timetable, network: Network) -> Runs:

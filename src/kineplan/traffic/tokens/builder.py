@@ -18,6 +18,7 @@ from kineplan.kinetics.models.definition import Definition, Reaction
 from kineplan.traffic.base.arrays import Floats
 from kineplan.traffic.model.links import link_parameters
 from kineplan.traffic.model.parameters import ActivityScoring, ModeScoring
+from kineplan.traffic.model.plans import CAR
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.simulation.simulator import Simulation
 from kineplan.traffic.tokens.cohorts import Route, Trip, choose_routes, find_cohorts
@@ -191,7 +192,8 @@ class TokenBuilder:
             )
         car_legs = np.add.outer(driven, legs.first[origins]).ravel()
         given = [tuple(legs.route(leg).tolist()) for leg in car_legs] or [()] * len(origins)
-        routes = choose_routes(self.scenario, given, self.most_routes)
+        by_car = (legs.mode[car_legs] == CAR).all()  # Other modes choose among their given routes.
+        routes = choose_routes(self.scenario, given, self.most_routes) if by_car else sorted(set(given))
         trip = Trip(origins=origins, legs=car_legs, routes=routes, due=due, waiting=waiting)
         other_seconds = legs.by_trip(legs.seconds)[origins].mean()
         if other_seconds:

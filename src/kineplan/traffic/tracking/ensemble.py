@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kineplan.compiled import inline, lean_kernel
-from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets, Records, offsets
+from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets, Records, first_at_least, offsets
 from kineplan.traffic.model.drive_times import DriveTimes, drive_times, top_speeds
 from kineplan.traffic.model.passages import NOT_LEFT, Passages, entered, reached_end
 from kineplan.traffic.model.plans import LegArrays
@@ -180,7 +180,7 @@ def _count_vehicles(
         for leg in range(times.departure.shape[1]):
             if times.departure[member, leg] < time <= times.off_road[member, leg]:
                 first = legs.route_first[leg]
-                at = _first_not_left(day.left, first, legs.route_first[leg + 1] - 1, time)
+                at = first_at_least(day.left, first, legs.route_first[leg + 1] - 1, time)
                 link = legs.route_links[at]
                 is_queued = reached_end(day, leg, at) + 1 < time
                 for kind in range(2 if is_queued else 1):
@@ -201,18 +201,6 @@ def _passages_of(legs: LegArrays, times: _Times, speeds: _Speeds, member: int) -
         speeds.top_speed,
         speeds.roads,
     )
-
-
-@inline
-def _first_not_left(left: Indices, low: int, high: int, time: float) -> int:
-    """The passage, from `low` to `high`, that a car is making at `time`. A binary search."""
-    while low < high:
-        middle = (low + high) >> 1
-        if left[middle] < time:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @lean_kernel

@@ -65,6 +65,21 @@ def _locate(config: Config, steps: Steps, network: Network, problems: Problems) 
     return locate(steps, network, facilities, problems)
 
 
+def with_links_for_modes(network: Network, config: Config, steps: Steps, problems: Problems) -> Network:
+    """The network, with the car links open to each routed mode in use that no link admits.
+
+    Published scenarios leave that to their Java code.
+    """
+    routed_modes = {*steps.main_modes, *config["routing"].names("networkModes")}
+    lacking = [mode for mode in steps.modes[1:] if mode in routed_modes and not network.open_to(mode).any()]
+    if not lacking:
+        return network
+    problems.notes.append(f"No link is open to {' or '.join(lacking)}, so the links of cars are used.")
+    return replace(
+        network, modes=np.where(network.car, network.modes + f",{','.join(lacking)}", network.modes)
+    )
+
+
 def completed(
     draft: Scenario,
     config: Config,

@@ -9,7 +9,7 @@ from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.change_events import read_changes
 from kineplan.traffic.formats.matsim.config import Config, find_config, stamps
 from kineplan.traffic.formats.matsim.coordinates import declared_system, in_global_system, transformed
-from kineplan.traffic.formats.matsim.demand import completed, located_steps
+from kineplan.traffic.formats.matsim.demand import completed, located_steps, with_links_for_modes
 from kineplan.traffic.formats.matsim.network import read_network
 from kineplan.traffic.formats.matsim.scoring import read_scoring
 from kineplan.traffic.formats.matsim.settings import read_settings, uses_transit
@@ -56,6 +56,7 @@ def read_scenario(
         steps, points = located_steps(config, plans_file, network, settings, problems)
         demand = _demand(config, steps, None)
     if network and fleet and steps:
+        network = with_links_for_modes(network, config, steps, problems)
         name = config.path.resolve().parent.name
         scenario = Scenario(name, network, **demand, **supply, settings=settings, vehicle_types=fleet.types)
         problems.notes += unmodelled(config, steps, scenario)
@@ -83,7 +84,8 @@ def read_plans(scenario: Scenario, path: StrPath, *, threads: int | None = None)
     config = Config(original.config, problems) if original else Config.empty(scenario.name, problems)
     fleet = private_fleet(config, problems)
     steps, points = located_steps(config, Path(path), scenario.network, scenario.settings, problems)
-    read = replace(scenario, **_demand(config, steps, scenario))
+    network = with_links_for_modes(scenario.network, config, steps, problems)
+    read = replace(scenario, network=network, **_demand(config, steps, scenario))
     problems.notes += unmodelled(config, steps, read)
     if points:
         read = completed(read, config, fleet, steps, points, problems, threads)

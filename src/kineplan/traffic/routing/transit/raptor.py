@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.compiled import inline, int64, part
-from kineplan.traffic.base.arrays import Floats, Indices, Record, Records
-from kineplan.traffic.routing.transit.stops import StopMap, find_stops, first_at_least
+from kineplan.traffic.base.arrays import Floats, Indices, Record, Records, first_at_least
+from kineplan.traffic.routing.transit.stops import StopMap, find_stops
 from kineplan.traffic.routing.transit.tables import Tables
 
 MOST_RIDES = 21

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.compiled import inline, part
-from kineplan.traffic.base.arrays import Floats, Indices, Offsets, Records, offsets
+from kineplan.traffic.base.arrays import Floats, Indices, Offsets, Records, first_at_least, offsets
 from kineplan.traffic.model.parameters import Teleport
 from kineplan.traffic.model.transit import RouterSettings, Timetable
 
@@ -118,15 +118,3 @@ def _stops_within(
             count += 1
             weight += stops.weight[at]
     return count, weight
-
-
-@inline
-def first_at_least(values: Floats, begin: int, end: int, least: float) -> int:
-    """The first position in a sorted stretch with a value of `least` or more; `end` if there is none."""
-    while begin < end:
-        middle = (begin + end) >> 1
-        if values[middle] < least:
-            begin = middle + 1
-        else:
-            end = middle
-    return begin
