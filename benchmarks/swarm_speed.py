@@ -135,7 +135,8 @@ def against_libraries(name, problem, peers):
 def against_hungarian(name, problem):
     """Hungarian gets the smallest matrix that holds the team: n/m places at each target."""
     controller = Controller(problem)
-    states, (n, m) = moments(controller), problem.graph.preferences.shape
+    states = moments(controller)
+    (n, m) = problem.graph.preferences.shape
     places = np.tile(np.diff(problem.graph.head_counts[0, : n // m + 1]), m)
     inputs = [(places - log_z.repeat(n // m, 1),) for _, _, log_z in states]
     row(name, controller, states, "Hungarian", milliseconds(linear_sum_assignment, inputs))
@@ -151,7 +152,8 @@ if __name__ == "__main__":
     sites = np.random.default_rng(0).uniform(-1, 1, (100, 2))
     one_each = Problem(Agent(2), start=np.zeros((100, 2)), targets=sites, costs=[Capacity(1)], steps=50)
     against_hungarian("One agent each, 100 × 100", one_each)
-    large, start = firemen(1000, 10), time.process_time()
+    large = firemen(1000, 10)
+    start = time.process_time()
     try:
         Controller(large, inference="exact")
     except TooLargeError as error:

@@ -11,7 +11,9 @@ problem = Problem(
 )
 controller = Controller(problem)
 
-rng, state, dt = np.random.default_rng(0), problem.start.copy(), 0.01
+rng = np.random.default_rng(0)
+state = problem.start.copy()
+dt = 0.01
 for step in range(100):
     velocity = controller(state, step * dt)
     state += velocity * dt + rng.normal(0, np.sqrt(0.05 * dt), state.shape)  # Your robots go here.

@@ -4,10 +4,22 @@ import math
 
 import numpy as np
 import pytest
-from scipy.stats import norm
+from scipy.stats import chi2, norm
 
 from kineplan import InputError
-from kineplan.swarm import Agent, Ball, Box, Controller, Grid, Problem, Sampling, load_problem, simulate
+from kineplan.swarm import (
+    Agent,
+    Ball,
+    Box,
+    Controller,
+    Grid,
+    Need,
+    Problem,
+    Routes,
+    Sampling,
+    load_problem,
+    simulate,
+)
 
 
 def at_start(agent, start, target, **settings):
@@ -88,7 +100,7 @@ def test_a_wall_repels_as_the_method_of_images_says():
 
 
 def test_no_path_jumps_a_thin_wall():
-    with pytest.raises(InputError, match="cut an agent off"):
+    with pytest.raises(InputError, match="cut agent 0 off"):
         at_start(Agent(obstacles=[Box(0.4, 0.42)]), [0], [0.5], stiffness=math.inf)
 
 
@@ -109,22 +121,125 @@ def test_grid_and_sampling_agree_on_a_costly_region_that_comes_and_goes():
 
 def test_sampling_is_exact_where_nothing_is_in_the_way():
     agent = Agent.inertial(noise=0.5, control_cost=0.8, obstacles=[Ball(50, 1)])
-    decision = at_start(agent, [0.2, 0.5], [1], stiffness=4)
+    decision = at_start(agent, [0.2, 0.5], [1], stiffness=4, solver=Sampling())
     assert (decision.cost_to_go, *decision.controls[0]) == pytest.approx((0.26366585, 0.5625), abs=1e-8)
     assert decision.effective_samples == pytest.approx([500])
 
 
-def test_sampling_reports_when_every_path_is_lost():
-    decision = at_start(Agent(obstacles=[Box(1, 2)]), [0], [5], solver=Sampling(100))
-    assert decision.effective_samples == [0]
-    assert np.isfinite(decision.controls).all()
+def sampling_error(dimension, obstacles, noise, chance, paths):
+    """The RMS relative error of J over five seeds, where a path has this `chance` of missing the obstacles.
+
+    The agent starts on its target. Without obstacles, each coordinate at time 1 has the variance 2ν/3.
+    """
+    agent = Agent(dimension, noise=noise, obstacles=obstacles)
+    origin = np.zeros(dimension)
+    exact = noise * (dimension * math.log(3) / 2 - math.log(chance))
+    found = [
+        at_start(agent, origin, origin, horizon=2, stiffness=1, steps=4, solver=Sampling(paths, seed=seed))
+        for seed in range(5)
+    ]
+    return math.sqrt(np.mean([(each.cost_to_go / exact - 1) ** 2 for each in found]))
+
+
+@pytest.mark.parametrize(
+    ("dimension", "slits"),
+    [(8, [(-2, -0.5), (0.5, 2)]), (4, [(-2, -1), (0.8, 1.3)]), (6, [(0.5, 2)])],
+    ids=["equal ways", "unequal ways", "one way"],
+)
+def test_sampling_counts_every_way_through_slits(dimension, slits):
+    edges = np.reshape([-math.inf, *np.ravel(slits), math.inf], (-1, 2))
+    walls = [
+        Box(np.where(axis, low, -math.inf), np.where(axis, high, math.inf), during=[1, 1])
+        for axis in np.eye(dimension, dtype=bool)
+        for low, high in edges
+    ]
+    chance = np.diff(norm.cdf(slits, scale=math.sqrt(2 / 3))).sum() ** dimension
+    assert sampling_error(dimension, walls, 1, chance, paths=2000) < 0.04
+
+
+def test_sampling_counts_every_side_of_a_ball():
+    ball = Ball([0, 0, 0], 1, during=[1, 1])
+    chance = chi2.sf(1 / (0.15 * 2 / 3), 3)
+    assert sampling_error(3, [ball], 0.15, chance, paths=1000) < 0.05
+
+
+@pytest.mark.parametrize("solver", [Sampling(100), Routes()])
+def test_a_target_that_no_path_reaches_is_an_error(solver):
+    with pytest.raises(InputError, match="cut agent 0 off"):
+        at_start(Agent(obstacles=[Box(1, 2)]), [0], [5], solver=solver)
+
+
+def test_an_infinite_state_cost_that_no_path_passes_is_an_error():
+    agent = Agent(noise=0.01, state_cost=lambda x, t: np.where(abs(t - 0.5) < 0.1, math.inf, 0.0))
+    with pytest.raises(InputError, match="cut agent 0 off"):
+        at_start(agent, [0], [1], solver=Sampling(50), steps=10)
+
+
+@pytest.mark.parametrize("solver", [Grid(-3, 3), Routes(), Sampling(200)])
+def test_a_target_that_is_cut_off_has_no_weight(solver):
+    agent = Agent(noise=0.2, obstacles=[Box(0.4, 0.5)])
+    problem = Problem(agent, start=[0], targets=[-1, 1], stiffness=math.inf, solver=solver, steps=20)
+    controller = Controller(problem)
+    for position in np.linspace(0, 0.39, 5):
+        decision = controller.decide(position, 0.02)
+        assert decision.marginals.tolist() == [[1, 0]]
+        assert 0 < decision.cost_to_go < 3
+
+
+@pytest.mark.parametrize("inference", ["auto", "mean-field"])
+def test_needs_that_obstacles_make_impossible_are_an_error(inference):
+    agent = Agent.inertial(obstacles=[Box(0.4, 0.5)])
+    with pytest.raises(InputError, match="cut the team off"):
+        Controller(Problem(agent, start=[0, 0], targets=[-1, 1], costs=[Need(1)]), inference=inference)
+
+
+def test_a_grid_hands_over_at_a_thin_wall():
+    agent = Agent(2, noise=0.1, obstacles=[Box([50, -10], [50.2, 10])])
+    run = simulate(Problem(agent, start=[[0, 0]], targets=[[100, 0]], horizon=60), episodes=5)
+    length = math.hypot(50, 10) + 0.2 + math.hypot(49.8, 10)
+    assert run.solvers == ("routes",)
+    assert run.cost_to_go == pytest.approx(length**2 / (2 * 60.05) + 0.1 * math.log(20 * 60.05), rel=0.01)
+    assert not run.collided.any()
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-9])
+def test_a_state_cost_at_low_noise_is_handed_over_and_explored(noise):
+    """With V = φ = ½|x|² and R = 1, J = ½|x|² and u = −x. The closed form alone gives half of that."""
+    decision = at_start(
+        Agent(2, noise=noise, state_cost=bowl), [1, -1], [0, 0], stiffness=1, solver=Grid(-9, 9)
+    )
+    assert decision.cost_to_go == pytest.approx(1, rel=0.01)
+    assert decision.controls[0] == pytest.approx([-1, 1], abs=0.1)
+
+
+@pytest.mark.parametrize("noise", [0.01, 1e-6])
+def test_sampling_finds_the_way_round_a_region_that_only_a_function_knows(noise):
+    def ball(states, time):
+        return np.where(np.hypot(states[:, 0] - 5, states[:, 1]) < 1.2, math.inf, 0.0)
+
+    settings = {"horizon": 10, "stiffness": 100, "steps": 50}
+    by_function, by_route, guided = (
+        at_start(
+            Agent.inertial(2, at_rest=True, noise=noise, **how), [0, 0.1], [10, 0], solver=solver, **settings
+        )
+        for how, solver in [
+            ({"state_cost": ball}, None),
+            ({"obstacles": [Ball([5, 0], 1.2)]}, None),
+            ({"obstacles": [Ball([5, 0], 1.2)]}, Sampling()),
+        ]
+    )
+    assert by_function.cost_to_go == pytest.approx(by_route.cost_to_go, rel=0.01)
+    assert guided.cost_to_go == pytest.approx(by_route.cost_to_go, rel=0.01)
+    assert by_function.controls == pytest.approx(by_route.controls, abs=0.1)
+    assert guided.controls == pytest.approx(by_route.controls, abs=0.1)
 
 
 def test_drones_avoid_the_obstacles_and_meet_the_needs():
-    run = simulate(load_problem("drones"), episodes=50)
-    assert run.collided.mean() < 0.02
+    """The filter's cost is what the mean cost exceeds J by."""
+    run = simulate(load_problem("drones"), episodes=50, unfiltered_episodes=50)
+    assert not run.collided.any()
     assert (run.head_counts == [2, 4, 2]).all()
-    assert run.mean_cost == pytest.approx(run.cost_to_go, rel=0.03)
+    assert run.mean_cost - run.filter_cost.mean() == pytest.approx(run.cost_to_go, rel=0.03)
 
 
 def test_a_move_through_an_obstacle_is_a_hit():
@@ -141,10 +256,11 @@ def test_a_move_through_an_obstacle_is_a_hit():
     [
         (Agent(state_cost=bowl), None, "say where the agents can go"),
         (Agent(state_cost=bowl), Grid(-1, 0.5), r"\[1.0\] is outside"),
-        (Agent(noise=1e-9, state_cost=bowl), Grid(-2, 2), "finer than one step's noise"),
+        (Agent(noise=1e-9, state_cost=bowl), Grid(-2, 2, steps=25), "finer than one step's noise"),
         (Agent(state_cost=lambda x, t: x), Grid(-2, 2), "must return the shape"),
         (Agent(drift=lambda x, t: x * math.nan), Sampling(), "not finite"),
-        (Agent.inertial(state_cost=bowl), Grid(-2, 2), "Use sampling"),
+        (Agent.inertial(state_cost=bowl), Grid(-2, 2), "Use routes or sampling"),
+        (Agent(state_cost=bowl), Routes(), "Routes need solid obstacles"),
         (Agent(obstacles=[Ball(0, 0.5)]), None, "starts inside"),
         (Agent(state_cost=bowl), Sampling(10**7), "the limit is"),
     ],

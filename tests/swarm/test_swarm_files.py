@@ -11,11 +11,12 @@ import pytest
 from PIL import Image
 
 from kineplan import InputError
-from kineplan.report.swarm import figure
+from kineplan.report.swarm import animation, figure
 from kineplan.swarm import Controller, load_problem, simulate
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples" / "swarm"
+RELEASED = ROOT.parent / "shared" / "released" / "0.1.0" / "rescue.toml"
 TEAM = "targets = [-1, 1]\nsteps = 5\n[[agents]]\ncount = 3\nstart = 0\nnoise = 0.5\n"
 
 
@@ -38,7 +39,7 @@ def test_the_command_writes_what_the_library_finds(cli, tmp_path):
     assert len(table) == 4 * 51 * 6
     assert (summary["mean_cost"], summary["cost_standard_error"]) == (run.mean_cost, run.cost_standard_error)
     assert (summary["inference"], summary["seed"]) == ("head-counts", 2)
-    assert sorted(file.name for file in tmp_path.iterdir()) == [
+    assert sorted(file.name for file in tmp_path.glob("[!.]*")) == [
         "figure.png",
         "summary.json",
         "trajectories.csv",
@@ -50,8 +51,40 @@ def test_two_dimensions_get_an_animation(cli, tmp_path):
     assert result.status == 0
     assert list(pd.read_csv(tmp_path / "trajectories.csv"))[3:] == ["x0", "x1", "x2", "x3"]
     assert json.loads((tmp_path / "summary.json").read_text())["cost_standard_error"] is None
-    with Image.open(tmp_path / "animation.gif") as animation:
-        assert animation.n_frames == 9
+    with Image.open(tmp_path / "animation.gif") as image:
+        assert image.n_frames == 9
+
+
+def test_a_flight_in_three_dimensions(cli, tmp_path):
+    result = cli(
+        "swarm", "run", EXAMPLES / "warehouse.toml", "--episodes", 2, "--out", tmp_path, "--no-animation"
+    )
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert "Safety filter: changed" in result.out
+    assert (summary["collision_share"], summary["too_close_share"], summary["arrival_share"]) == (0, 0, 1)
+    assert summary["least_distance"] >= 0.5
+    ends = pd.read_csv(tmp_path / "trajectories.csv").query("time == 10")
+    assert ends[["x3", "x4", "x5"]].mean().tolist() == pytest.approx([1, 0, 0], abs=0.1)
+
+
+def test_the_animation_shows_the_distance_and_moves_the_targets(tmp_path):
+    text = "targets = [[4, 0, 0]]\ntarget_velocity = [0, 1, 0]\nsteps = 3\n[safety]\ndistance = 0.7\n"
+    run = simulate(
+        load(tmp_path, text + "[[agents]]\nstarts = [[0, 0, 0], [0, 1, 0]]\nnoise = 0.001"), episodes=1
+    )
+    moving = animation(run)
+    moving.save(tmp_path / "flight.gif", writer="pillow", dpi=20)
+    above, _, distances = moving._fig.axes
+    targets, *_, discs = above.collections[2:]
+    np.testing.assert_allclose(discs.get_offsets(), run.positions[0, -1, :, :2])
+    assert targets.get_offsets().tolist() == [[4, 1]]
+    np.testing.assert_array_equal(distances.patches[0].get_data().values, run.least_distances[0])
+
+
+@pytest.mark.skipif(not RELEASED.is_file(), reason="The released files are not beside the repository.")
+def test_a_released_file_opens():
+    problem = load_problem(RELEASED)
+    assert Controller(problem).decide(problem.start, 0).cost_to_go == pytest.approx(6.7679903057, abs=1e-9)
 
 
 def test_the_figure_draws_the_episode():
@@ -124,6 +157,10 @@ def test_files_as_people_type_them(tmp_path):
         (TEAM + "[box]\nlower = 2\nupper = 1", "must lie below"),
         (TEAM + "[ball]\ncentre = [2, 2]\nradius = 1", "with 1 coordinates"),
         (TEAM + "[grid]\n[sampling]", "not several"),
+        (TEAM + "[safety]\ndistance = 0.5", "Agent 0 starts nearer to another"),
+        (TEAM + "[safety]\nobstacles = 'no'", "[[safety]] no. 1: obstacles must be true or false"),
+        (TEAM + "[[safety]]\n[[safety]]", "Give one [safety] table"),
+        (TEAM + "max_speed = -1", "max_speed must be positive"),
     ],
 )
 def test_a_bad_file_names_the_place_and_the_cause(tmp_path, text, message):

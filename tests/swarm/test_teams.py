@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import pickle
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 
 import numpy as np
 import pytest
@@ -18,6 +18,7 @@ from kineplan.swarm import (
     Preference,
     Problem,
     Relation,
+    Routes,
     Sampling,
     Spread,
     load_problem,
@@ -96,9 +97,12 @@ def test_cost_against_hungarian_assignment(noise, once, always):
     assert np.divide(others, best) == pytest.approx([once, always], rel=0.04)
 
 
-class ThroughPickle(ThreadPoolExecutor):
+class ThroughPickle(Executor):
     def submit(self, *call):
-        return super().submit(*pickle.loads(pickle.dumps(call)))
+        function, *arguments = pickle.loads(pickle.dumps(call))
+        future = Future()
+        future.set_result(function(*arguments))
+        return future
 
 
 def among_obstacles(solver):
@@ -112,12 +116,14 @@ def among_obstacles(solver):
         (mixed_team(steps=5), 600),
         (firemen(n=400, steps=5), 60),
         (among_obstacles(None), 300),
+        (among_obstacles(Routes()), 300),
         (among_obstacles(Sampling(50)), 3),
+        (load_problem("fly-past", steps=40), 20),
     ],
 )
 def test_the_same_on_any_threads_or_executor(problem, episodes):
     controller = Controller(problem)
-    with ThroughPickle(2) as executor:
+    with ThroughPickle() as executor:
         runs = [
             simulate(controller, episodes=episodes, seed=3, **where)
             for where in ({"threads": 1}, {"threads": 3}, {"executor": executor})

@@ -8,7 +8,7 @@ from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads
 
 app = typer.Typer(no_args_is_help=True, help="Steer a noisy team to its targets.")
 
-_PROBLEMS = "A TOML file, or firemen, delayed-choice, holiday-resort, double-slit or drones."
+_PROBLEMS = "A TOML file, or firemen, delayed-choice, holiday-resort, double-slit, drones or fly-past."
 _METHODS = "auto, exact, junction-tree, head-counts, mean-field or belief-propagation."
 
 
@@ -18,7 +18,7 @@ def run(
     episodes: Annotated[int, typer.Option(min=1, help="Closed-loop episodes to run.")] = 100,
     steps: Annotated[int | None, typer.Option(min=1, help="Control steps.  [default: the problem's]")] = None,
     inference: Annotated[str, typer.Option(metavar="METHOD", help=_METHODS)] = "auto",
-    animation: Annotated[bool, typer.Option(help="In two dimensions, also write animation.gif.")] = True,
+    animation: Annotated[bool, typer.Option(help="In 2 or 3 dimensions, write animation.gif.")] = True,
     out: Out = OUT,
     seed: Seed = 0,
     threads: Threads = None,

@@ -18,7 +18,9 @@ from kineplan.swarm.files import load_problem
 from kineplan.swarm.obstacles import Ball, Box
 from kineplan.swarm.problem import Problem
 from kineplan.swarm.results import Episodes
+from kineplan.swarm.safety.settings import Safety
 from kineplan.swarm.solvers.grid import Grid
+from kineplan.swarm.solvers.routes import Routes
 from kineplan.swarm.solvers.sampling import Sampling
 
 __all__ = [
@@ -36,6 +38,8 @@ __all__ = [
     "Preference",
     "Problem",
     "Relation",
+    "Routes",
+    "Safety",
     "Sampling",
     "Spread",
     "TooLargeError",

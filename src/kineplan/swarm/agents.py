@@ -36,12 +36,15 @@ class Agent:
 
     noise: ν. A number, a diagonal or a matrix.
     control_cost: R, likewise. The default is 1, or λν⁻¹ if `temperature` gives λ.
+    temperature: λ, from which R follows.
     drift: b. A constant vector, or a function of states (one in each row) and the time.
     drift_matrix, control_matrix: A and B. Either may make the state longer than the position.
     output_matrix: H, such that Hx is the position. Rows past `dimension` are steered to zero at the end.
     state_cost: V, a function of states and the time that returns one cost for each. It may be infinite.
     obstacles: `Box` and `Ball` objects, which add to V.
     clearance: a margin by which the controller takes obstacles to be larger than they are.
+    max_speed: the limit on an inertial agent's speed. For an agent that controls its velocity, it limits |u|.
+    max_acceleration: the limit on |u| for an inertial agent.
     """
 
     def __init__(
@@ -58,9 +61,12 @@ class Agent:
         state_cost: Field | None = None,
         obstacles: Iterable[Obstacle] = (),
         clearance: float = 0.0,
+        max_speed: float = math.inf,
+        max_acceleration: float = math.inf,
     ) -> None:
         self.dimension = d = checks.whole(dimension, "dimension", 1, checks.MAX_DIMENSION)
-        a, b = _matrix(drift_matrix, "drift_matrix"), _matrix(control_matrix, "control_matrix")
+        a = _matrix(drift_matrix, "drift_matrix")
+        b = _matrix(control_matrix, "control_matrix")
         h = _matrix(output_matrix, "output_matrix")
         self.state_size = k = (
             len(a) if a is not None else len(b) if b is not None else d if h is None else len(h.T)
@@ -83,8 +89,7 @@ class Agent:
             raise InputError("state_cost must be a function of states and the time.")
         self._state_cost = state_cost
         self.terrain = Terrain(_checked(list(obstacles), d))
-        if (margin := checks.number(clearance, "clearance")) < 0:
-            raise InputError(f"clearance cannot be negative, as {margin:g} is.")
+        margin = checks.not_negative(clearance, "clearance")
         self.avoided = (
             Terrain(each.grown(margin) for each in self.terrain.obstacles) if margin else self.terrain
         )
@@ -93,13 +98,47 @@ class Agent:
         self._pull = float(np.abs(self.drift_matrix).sum(1).max())
         self._identity = np.eye(k)
 
+        # An agent has inertia if its control does not move its position directly.
+        to_position = self.output_matrix[:d]
+        self.has_inertia = not (to_position @ self.control_matrix).any()
+        self.velocity_matrix = to_position @ self.drift_matrix * self.has_inertia
+        self.steers_velocity = self.has_inertia and np.array_equal(
+            self.output_matrix[d:], self.velocity_matrix
+        )
+        self.max_speed = checks.limit(max_speed, "max_speed")
+        self.max_acceleration = checks.limit(max_acceleration, "max_acceleration")
+        self.control_limit = self.max_acceleration if self.has_inertia else self.max_speed
+        self.has_limits = min(self.max_speed, self.max_acceleration) < math.inf
+        if self.has_limits:
+            self._check_limits()
+
+    def _check_limits(self) -> None:
+        d = self.dimension
+        if self.has_inertia:
+            friction = self.drift_matrix[-1, -1]
+            is_plain = np.array_equal(self.drift_matrix, np.kron([[0, 1], [0, friction]], np.eye(d)))
+            steered = self.velocity_matrix @ self.control_matrix
+        elif self.max_acceleration < math.inf:
+            raise InputError("max_acceleration needs an inertial agent. This one controls its velocity.")
+        else:
+            is_plain = True
+            steered = self.output_matrix[:d] @ self.control_matrix
+        if not (is_plain and np.array_equal(steered, np.eye(d))):
+            raise InputError(
+                "max_speed and max_acceleration need an agent whose control is its velocity or, with "
+                "`inertial`, its acceleration. This one has other matrices."
+            )
+
     @classmethod
     def inertial(
         cls, dimension: int = 1, *, at_rest: bool = False, friction: float = 0.0, **rest: Any
     ) -> "Agent":
         """An agent that controls its acceleration. Its state is the position, then the velocity.
 
-        With `at_rest`, it also pays for its velocity at the end. Other arguments go to `Agent`.
+        dimension: the coordinates of its position.
+        at_rest: it also pays for missing the problem's `arrival_velocity`, by default that of its target.
+        friction: the share of its velocity that it loses in a unit of time.
+        rest: other arguments, which go to `Agent`.
         """
         eye = np.eye(checks.whole(dimension, "dimension", 1, checks.MAX_DIMENSION // 2))
         return cls(
@@ -113,6 +152,10 @@ class Agent:
     def position(self, states: Floats) -> Floats:
         """The positions of states along the last axis."""
         return states @ self.output_matrix[: self.dimension].T
+
+    def velocity(self, states: Floats) -> Floats:
+        """The velocities that states along the last axis hold: zeros for an agent without inertia."""
+        return states @ self.velocity_matrix.T
 
     def push(self, states: Floats, time: float) -> Floats:
         """The part of b(x, t) that was given as a function, for states along the last axis."""
@@ -149,15 +192,16 @@ class Agent:
             return Transition(self._identity, duration * self._identity, duration * self.diffusion)
         # One block exponential (Van Loan's) over a short time, then doubling, lest exp(−Aτ) overflow.
         doublings = max(0, math.frexp(self._pull * duration)[1])
-        k, short = self.state_size, math.ldexp(self._pull * duration, -doublings)
+        k = self.state_size
+        short = math.ldexp(self._pull * duration, -doublings)
         top = self._series @ short**_POWERS
-        flow, response, covariance = top[:, :k], top[:, 2 * k :], top[:, k : 2 * k] @ top[:, :k].T
+        flow = top[:, :k]
+        response = top[:, 2 * k :]
+        covariance = top[:, k : 2 * k] @ top[:, :k].T
         for _ in range(doublings):
-            flow, response, covariance = (
-                flow @ flow,
-                response + flow @ response,
-                covariance + flow @ covariance @ flow.T,
-            )
+            response = response + flow @ response
+            covariance = covariance + flow @ covariance @ flow.T
+            flow = flow @ flow
             if np.abs(flow).max() > checks.MAX_MAGNITUDE:
                 raise InputError(
                     f"drift_matrix makes the state grow more than 1e30-fold in time {duration:g}."
@@ -170,9 +214,11 @@ class Agent:
 
         SciPy's `expm` would wake the BLAS threads, which on a busy machine costs a thousand times the work.
         """
-        k, a = self.state_size, self.drift_matrix
+        k = self.state_size
+        a = self.drift_matrix
         block = np.zeros((3 * k, 3 * k))
-        block[:k], block[k : 2 * k, k : 2 * k] = np.hstack([a, self.diffusion, self._identity]), -a.T
+        block[:k] = np.hstack([a, self.diffusion, self._identity])
+        block[k : 2 * k, k : 2 * k] = -a.T
         terms = [np.eye(k, 3 * k)]
         for power in _POWERS[1:]:
             terms.append(terms[-1] @ block / (self._pull * power))
@@ -229,4 +275,4 @@ def _call(function: Field, name: str, states: Floats, time: float, shape: tuple[
             f"For states of shape {rows.shape}, the {name} function must return the shape "
             f"{(len(rows), *shape)}, not {result.shape}."
         )
-    return np.broadcast_to(result, (len(rows), *shape)).reshape(*states.shape[:-1], *shape)
+    return np.broadcast_to(result, (len(rows), *shape)).reshape((*states.shape[:-1], *shape))

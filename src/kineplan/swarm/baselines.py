@@ -59,7 +59,11 @@ class Hungarian:
 
 
 class AssignmentController(Controller):
-    """Steers each agent optimally to its target in the cheapest assignment, made at each call or `once`."""
+    """Steers each agent optimally to its target in the cheapest assignment, through the same safety filter.
+
+    problem: the team to steer. Its costs may be preferences and convex head counts.
+    once: keep the assignment that is cheapest at the start, instead of making one at each call.
+    """
 
     def __init__(self, problem: Problem, *, once: bool = False) -> None:
         super().__init__(problem)
@@ -77,7 +81,8 @@ class _Kept:
     exact = False
 
     def __init__(self, chosen: np.ndarray, problem: Problem) -> None:
-        self._chosen, self.size = chosen, chosen.size
+        self._chosen = chosen
+        self.size = chosen.size
         head_counts = problem.graph.head_counts[np.arange(chosen.shape[1]), chosen.sum(0)]
         self._log_demand = -head_counts.sum() / problem.temperature
 

@@ -52,6 +52,18 @@ def positive(value: Any, name: str) -> float:
     return result
 
 
+def not_negative(value: Any, name: str) -> float:
+    """`value` as one finite float that is 0 or more."""
+    if (result := number(value, name)) < 0:
+        raise InputError(f"{name} cannot be negative, as {result:g} is.")
+    return result
+
+
+def limit(value: Any, name: str) -> float:
+    """`value` as one float above zero, which may be infinite."""
+    return np.inf if number(value, name, infinite=True) == np.inf else positive(value, name)
+
+
 def whole(value: Any, name: str, lowest: int, highest: int) -> int:
     """`value` as an integer from `lowest` to `highest`."""
     if isinstance(value, float) and value.is_integer():

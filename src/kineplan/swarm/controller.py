@@ -1,6 +1,8 @@
 """The optimal control of a team: each agent's controls for each target, mixed by the marginals.
 
 p(s) ∝ exp(−E(s)/λ) Π_a Z_a(s_a),   u_a = Σ_j p(s_a = j) u_a(j),   J = −λ log of p's normaliser
+
+The safety filter then changes those controls where they would break a distance or a limit.
 """
 
 from typing import NamedTuple
@@ -12,8 +14,8 @@ from kineplan.errors import InputError
 from kineplan.swarm.checks import MAX_MAGNITUDE, Floats
 from kineplan.swarm.inference import Method, compile_inference
 from kineplan.swarm.problem import Problem
+from kineplan.swarm.safety.filter import SafetyFilter, needs_filter
 from kineplan.swarm.solvers.gaussian import Options
-from kineplan.swarm.solvers.grid import UNREACHABLE
 
 
 class Decision(NamedTuple):
@@ -26,13 +28,15 @@ class Decision(NamedTuple):
     converged: NDArray[np.bool_]  # always true for exact inference
     effective_samples: Floats | None  # (agents,), for each one's likeliest target; None without sampling
     inference: str
+    unfiltered_controls: Floats  # the optimal controls, before the safety filter
 
 
 class Controller:
     """Maps the team's state and the time to its controls. It holds no state, so threads may share it.
 
-    All that can be prepared is prepared here: grids, the junction tree and compiled code.
+    All that can be prepared is prepared here: grids, roadmaps, the junction tree and compiled code.
 
+    problem: the team to steer.
     inference: "auto", "exact", "junction-tree", "head-counts", "mean-field" or "belief-propagation".
     """
 
@@ -41,8 +45,8 @@ class Controller:
         self.inference = self._compile(inference)
         self.solvers = {agent: problem.solve(agent) for agent in problem.kinds}
         self._log_preferences = -problem.graph.preferences / problem.temperature
-        if self.decide(problem.start, 0.0).cost_to_go > -problem.temperature * UNREACHABLE / 1e10:
-            raise InputError("Obstacles cut an agent off from every target that the costs allow it.")
+        self.filter = SafetyFilter(problem) if needs_filter(problem) else None
+        self.decide(problem.start, 0.0)  # This compiles the kernels, and refuses a problem without an answer.
 
     def __call__(self, state: ArrayLike, time: float) -> Floats:
         """The controls: a row for each agent, or a flat array if the state is one."""
@@ -50,25 +54,44 @@ class Controller:
         return controls.ravel() if np.ndim(state) < 2 else controls
 
     def decide(self, state: ArrayLike, time: float) -> Decision:
-        """The controls and the reasons for them. `state` has a row for each agent, or is a batch of such."""
-        problem, (states, batched) = self.problem, self._checked(state, time)
+        """The controls and the reasons for them.
+
+        state: a row for each agent, or a batch of such team states.
+        time: from 0 to the problem's horizon.
+        """
+        problem = self.problem
+        states, batched = self._checked(state, time)
         log_z, controls, effective = self.options(states, time)
         field = log_z + self._log_preferences
         top = field.max(2, keepdims=True)
-        marginals, log_normaliser, converged = self.inference(field - top)
-        if not log_normaliser.min() > -np.inf:
+        log_scale = top.sum((1, 2))
+        if not _all_possible(log_scale):
+            raise _cut_off(f"agent {top.min(0).argmin()} off from every target that the costs allow it", time)
+        field -= top
+        if not self.inference.exact and log_z.min() == -np.inf:  # An approximate method would not notice.
+            for eligible in np.isfinite(field):
+                if not problem.graph.can_be_met(eligible):
+                    raise _cut_off("the team off from every assignment that the costs allow", time)
+        marginals, log_normaliser, converged = self.inference(field)
+        if not _all_possible(log_normaliser):
+            if log_z.min() == -np.inf:
+                raise _cut_off("the team off from every assignment that the costs allow", time)
             raise InputError("The costs forbid every assignment of agents to targets.")
+        optimal = (marginals[:, :, None] @ controls)[:, :, 0]
+        expected_targets = marginals @ problem.targets
+        safe = optimal if self.filter is None else self.filter(states, time, optimal, expected_targets)
         if effective is not None:
             effective = np.take_along_axis(effective, marginals.argmax(2)[..., None], 2)[..., 0]
         which = slice(None) if batched else 0
         return Decision(
-            (marginals[:, :, None] @ controls)[which, :, 0],
+            safe[which],
             marginals[which],
-            (marginals @ problem.targets)[which],
-            -problem.temperature * (log_normaliser + top.sum((1, 2)))[which],
+            expected_targets[which],
+            -problem.temperature * (log_normaliser + log_scale)[which],
             converged[which],
             None if effective is None else effective[which],
             self.inference.name,
+            optimal[which],
         )
 
     def options(self, states: Floats, time: float) -> Options:
@@ -81,7 +104,9 @@ class Controller:
             )
             effective = None if samples is None else samples.reshape(shape)
             return Options(log_z.reshape(shape), controls.reshape(*shape, -1), effective)
-        log_z, controls, effective = np.empty(shape), np.zeros((*shape, problem.control_size)), None
+        log_z = np.empty(shape)
+        controls = np.zeros((*shape, problem.control_size))
+        effective = None
         for agent, members in problem.kinds.items():
             part = self.solvers[agent](
                 states[:, members, : agent.state_size].reshape(-1, agent.state_size), time
@@ -98,7 +123,8 @@ class Controller:
         return compile_inference(self.problem.graph, self.problem.temperature, inference)
 
     def _checked(self, state: ArrayLike, time: float) -> tuple[Floats, bool]:
-        problem, states = self.problem, np.asarray(state, dtype=float)
+        problem = self.problem
+        states = np.asarray(state, dtype=float)
         shape = problem.start.shape
         flat = states.ndim < 2 and 1 in shape and states.size == problem.start.size
         if not (flat or (states.shape[-2:] == shape and states.ndim <= 3 and states.size)):
@@ -116,3 +142,15 @@ class Controller:
                 "Hard targets have no control at the horizon itself. Ask at the start of each step."
             )
         return states.reshape(-1, *shape), states.ndim == 3
+
+
+def _all_possible(log_weights: Floats) -> bool:
+    """Whether none is −inf or NaN. For one state, Python's sum is far quicker than a reduction in NumPy."""
+    return sum(log_weights.tolist()) > -np.inf
+
+
+def _cut_off(whom: str, time: float) -> InputError:
+    return InputError(
+        f"Obstacles cut {whom}: no path was found at time {time:g}. Check that the gaps between obstacles "
+        "are wider than twice the clearance, and that a hard target lies outside it."
+    )

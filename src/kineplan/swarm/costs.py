@@ -113,7 +113,8 @@ class FactorGraph:
     """E(s) = Σ preferences[a, s_a] + Σ factors[group][s_group] + Σ head_counts[j, agents at j]."""
 
     def __init__(self, agents: int, targets: int, terms: Iterable[Term] = ()) -> None:
-        self.agents, self.targets = agents, targets
+        self.agents = agents
+        self.targets = targets
         self.heads = np.arange(agents + 1)
         self.preferences = np.zeros((agents, targets))
         self.factors: dict[tuple[int, ...], Floats] = {}
@@ -149,6 +150,18 @@ class FactorGraph:
             if (np.diff(allowed) > 1).any() or (np.diff(costs[allowed], 2) < -slack).any():
                 return False
         return True
+
+    def can_be_met(self, eligible: NDArray[np.bool_]) -> bool:
+        """Whether the needs and capacities can hold if each agent (a row) takes an `eligible` target."""
+        fewest, most = self._head_count_range()
+        return bool(
+            eligible.all()
+            or (_placed(eligible, most) == self.agents and _placed(eligible, fewest) == fewest.sum())
+        )
+
+    def _head_count_range(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        allowed = np.isfinite(self.head_counts)
+        return allowed.argmax(1), self.agents - allowed[:, ::-1].argmax(1)
 
     def agent(self, index: Any) -> int:
         return whole(index, "an agent's number", 0, self.agents - 1)
@@ -188,17 +201,14 @@ class FactorGraph:
         allowed = np.isfinite(self.head_counts)
         if not (possible := allowed.any(1)).all():
             raise InputError(f"The costs forbid every head count at target {possible.argmin()}.")
-        fewest, most = allowed.argmax(1), self.agents - allowed[:, ::-1].argmax(1)
+        fewest, most = self._head_count_range()
         if fewest.sum() > self.agents:
             raise InputError(f"The targets need {fewest.sum()} agents, and the team has {self.agents}.")
         if most.sum() < self.agents:
             raise InputError(
                 f"The targets have room for {most.sum()} agents, and the team has {self.agents}."
             )
-        eligible = np.isfinite(self.preferences)
-        if not eligible.all() and (
-            _placed(eligible, most) < self.agents or _placed(eligible, fewest) < fewest.sum()
-        ):
+        if not self.can_be_met(np.isfinite(self.preferences)):
             raise InputError("The targets that agents may take cannot meet the needs and capacities.")
 
 

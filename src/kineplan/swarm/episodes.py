@@ -5,6 +5,8 @@ and i alone, so two controllers meet the same noise.
 """
 
 from concurrent.futures import Executor
+from copy import copy
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -16,9 +18,11 @@ from kineplan.swarm import checks
 from kineplan.swarm.agents import square_root
 from kineplan.swarm.controller import Controller
 from kineplan.swarm.problem import Problem
+from kineplan.swarm.record import SafetyRecord
 from kineplan.swarm.results import Episodes
 
 _BATCH_WORK = 1_000_000  # table entries that a task visits in one step
+_WORK_PER_PAIR = {"routes": 2_000, "sampling": _BATCH_WORK}  # for each agent and target, in the same unit
 _MAX_BATCH = 250
 
 
@@ -27,25 +31,38 @@ def simulate(
     *,
     episodes: int = 100,
     seed: int = 0,
+    unfiltered_episodes: int = 20,
     threads: int | None = None,
     executor: Executor | None = None,
 ) -> Episodes:
-    """Run a controller, or a problem's optimal one. The result is the same on any threads or executor."""
+    """Run closed-loop episodes. The result is the same on any threads or executor.
+
+    subject: a controller, or a problem to run under its optimal one.
+    episodes: how many to run.
+    seed: of the agents' noise.
+    unfiltered_episodes: to price the safety filter, this many of the first episodes run again without it.
+    threads: how many to use on this machine, by default all cores.
+    executor: where to run batches of episodes instead, such as a `kineplan.parallel.Cluster`.
+    """
     problem = subject if isinstance(subject, Problem) else subject.problem
-    episodes, seed = check_episodes(problem, episodes), checks.whole(seed, "seed", 0, 2**128)
+    episodes = check_episodes(problem, episodes)
+    seed = checks.whole(seed, "seed", 0, 2**128)
     controller = Controller(subject) if isinstance(subject, Problem) else subject
-    sampled = any(solver.name == "sampling" for solver in controller.solvers.values())
-    work = _BATCH_WORK if sampled else controller.inference.size + 10 * problem.graph.preferences.size
-    batch = min(max(_BATCH_WORK // work, 1), _MAX_BATCH)
-    tasks = [range(first, min(first + batch, episodes)) for first in range(0, episodes, batch)]
-    arrays: dict[str, np.ndarray] = {}
-    with progress_bar("Running episodes", episodes) as advance:
-        parts = run_tasks(_run_batch, (controller, seed), tasks, executor=executor, threads=threads)
-        for task, part in zip(tasks, parts, strict=True):
-            arrays = arrays or {name: np.empty((episodes, *a.shape[1:]), a.dtype) for name, a in part.items()}
-            for name, array in part.items():
-                arrays[name][task.start : task.stop] = array
-            advance(len(task))
+    compared = min(checks.whole(unfiltered_episodes, "unfiltered_episodes", 0, checks.MAX_STORED), episodes)
+    run = partial(_run, seed=seed, threads=threads, executor=executor)
+    arrays = run(controller, episodes, "Running episodes")
+    filter_cost = np.zeros(compared)
+    if arrays["filter_share"][:compared].any():
+        unfiltered = copy(controller)
+        unfiltered.filter = None
+        try:
+            without = run(unfiltered, compared, "Pricing the safety filter")
+        except InputError:  # Without the filter, an agent went through a wall to where it is cut off.
+            filter_cost = np.zeros(0)
+        else:
+            with np.errstate(invalid="ignore"):  # Both may have broken a hard rule.
+                for name in ("effort", "state_cost", "end_cost"):
+                    filter_cost += arrays[name][:compared] - without[name]
     return Episodes(
         problem=problem,
         seed=seed,
@@ -53,8 +70,32 @@ def simulate(
         exact=controller.inference.exact,
         solvers=tuple(dict.fromkeys(solver.name for solver in controller.solvers.values())),
         cost_to_go=float(controller.decide(problem.start, 0.0).cost_to_go),
+        filter_cost=filter_cost,
         **arrays,
     )
+
+
+def _run(
+    controller: Controller,
+    episodes: int,
+    label: str,
+    *,
+    seed: int,
+    threads: int | None,
+    executor: Executor | None,
+) -> dict[str, np.ndarray]:
+    """The arrays of `Episodes`, by name. `label` names the progress bar."""
+    batch = _batch_size(controller)
+    tasks = [range(first, min(first + batch, episodes)) for first in range(0, episodes, batch)]
+    arrays: dict[str, np.ndarray] = {}
+    with progress_bar(label, episodes) as advance:
+        parts = run_tasks(_run_batch, (controller, seed), tasks, executor=executor, threads=threads)
+        for task, part in zip(tasks, parts, strict=True):
+            arrays = arrays or {name: np.empty((episodes, *a.shape[1:]), a.dtype) for name, a in part.items()}
+            for name, array in part.items():
+                arrays[name][task.start : task.stop] = array
+            advance(len(task))
+    return arrays
 
 
 def check_episodes(problem: Problem, episodes: int) -> int:
@@ -68,10 +109,18 @@ def check_episodes(problem: Problem, episodes: int) -> int:
     return episodes
 
 
+def _batch_size(controller: Controller) -> int:
+    pairs = controller.problem.graph.preferences.size
+    per_pair = max(_WORK_PER_PAIR.get(solver.name, 10) for solver in controller.solvers.values())
+    return min(max(_BATCH_WORK // (controller.inference.size + per_pair * pairs), 1), _MAX_BATCH)
+
+
 def _run_batch(shared: tuple[Controller, int], episodes: range) -> dict[str, np.ndarray]:
     controller, seed = shared
-    problem, count = controller.problem, len(episodes)
-    steps, n = len(problem.times) - 1, len(problem.agents)
+    problem = controller.problem
+    count = len(episodes)
+    steps = len(problem.times) - 1
+    n = len(problem.agents)
     noise = np.array(
         [np.random.default_rng([seed, i]).standard_normal((steps, *problem.start.shape)) for i in episodes]
     )
@@ -79,19 +128,20 @@ def _run_batch(shared: tuple[Controller, int], episodes: range) -> dict[str, np.
     states[:, 0] = problem.start
     expected = np.empty((count, steps, n, problem.targets.shape[1]))
     effort, state_cost = np.zeros((2, count))
-    collided, converged = np.zeros((count, n), bool), np.empty((count, steps), bool)
+    collided = np.zeros((count, n), bool)
+    converged = np.empty((count, steps), bool)
     effective = np.full(count, np.inf)
+    record = SafetyRecord(problem, count)
     for step, (first, last) in enumerate(pairwise(problem.times.tolist())):
         decision = controller.decide(states[:, step], first)
-        expected[:, step], converged[:, step] = decision.expected_targets, decision.converged
+        expected[:, step] = decision.expected_targets
+        converged[:, step] = decision.converged
         if decision.effective_samples is not None:
             effective = np.minimum(effective, decision.effective_samples.min(1))
         for agent, members in problem.kinds.items():
             k = agent.state_size
-            before, controls = (
-                states[:, step, members, :k],
-                decision.controls[:, members, : agent.control_size],
-            )
+            before = states[:, step, members, :k]
+            controls = decision.controls[:, members, : agent.control_size]
             flow, response, covariance = agent.transition(last - first)
             push = agent.constant_drift + agent.push(before, first) + controls @ agent.control_matrix.T
             after = (
@@ -103,6 +153,8 @@ def _run_batch(shared: tuple[Controller, int], episodes: range) -> dict[str, np.
                 cost, hit = agent.running_cost(before, after, first, last, agent.terrain)
                 state_cost += cost.sum(1)
                 collided[:, members] |= hit
+        if controller.filter is not None:
+            record.add(step, decision, states[:, step], states[:, step + 1])
     ends = problem.positions(states[:, -1])
     distances = ((ends[:, :, None] - problem.targets) ** 2).sum(3)
     reached = distances.argmin(2)
@@ -122,6 +174,8 @@ def _run_batch(shared: tuple[Controller, int], episodes: range) -> dict[str, np.
         "collided": collided,
         "converged": converged,
         "effective_samples": effective,
+        "misses": np.sqrt(distances.min(2)),
+        **record.arrays,
     }
 
 

@@ -14,7 +14,9 @@ from kineplan.swarm.agents import Agent
 from kineplan.swarm.costs import Term
 from kineplan.swarm.obstacles import Ball, Box, Obstacle
 from kineplan.swarm.problem import Problem, check_size
+from kineplan.swarm.safety.settings import Safety
 from kineplan.swarm.solvers.grid import Grid
+from kineplan.swarm.solvers.routes import Routes
 from kineplan.swarm.solvers.sampling import Sampling
 from kineplan.tables import loose, match_keys, read_toml
 
@@ -23,23 +25,31 @@ BUILT_IN = {file.stem: file for file in sorted(Path(__file__).with_name("problem
 
 _TERMS = {kind.__name__.lower().replace("headcount", "head_count"): kind for kind in get_args(Term)}
 _OBSTACLES = {"box": Box, "ball": Ball}
-_SOLVERS = {"grid": Grid, "sampling": Sampling}
-_SETTINGS = ["name", "targets", "horizon", "steps", "stiffness"]
+_SOLVERS = {"grid": Grid, "routes": Routes, "sampling": Sampling}
+_SETTINGS = [
+    *["name", "targets", "horizon", "steps", "stiffness"],
+    *["target_velocity", "arrival_velocity", "arrival_radius"],
+]
 _AGENT_KEYS = [
     *["count", "start", "starts", "noise", "control_cost", "temperature", "drift", "clearance"],
     *["inertial", "at_rest", "friction", "drift_matrix", "control_matrix", "output_matrix"],
+    *["max_speed", "max_acceleration"],
 ]
 
 
 def load_problem(source: StrPath, *, steps: int | None = None) -> Problem:
-    """Read a TOML file, or a built-in problem by its name. `steps` replaces the number that it gives."""
+    """Read a problem.
+
+    source: the path of a TOML file, or the name of a built-in problem.
+    steps: control steps, in place of the number that it gives.
+    """
     path = Path(source)
     if not path.is_file() and not path.is_fifo():
         built_in = {loose(name): file for name, file in BUILT_IN.items()}
         if loose(str(source)) not in built_in:
             raise InputError(f"{source} is neither a file nor a built-in problem ({', '.join(BUILT_IN)}).")
         path = built_in[loose(str(source))]
-    known = ["format_version", *_SETTINGS, "agents", *_TERMS, *_OBSTACLES, *_SOLVERS]
+    known = ["format_version", *_SETTINGS, "agents", *_TERMS, *_OBSTACLES, *_SOLVERS, "safety"]
     content = match_keys(read_toml(path), known, str(path))
     if steps is not None:
         content["steps"] = steps
@@ -66,10 +76,19 @@ def _problem(content: dict[str, Any]) -> Problem:
                 kinds[kind] = _agent(given, targets[0].size, obstacles)
         agents += [kinds[kind]] * (len(starts) - len(agents))
     if len(solvers := _build_all(content, _SOLVERS)) > 1:
-        raise InputError("Give one [grid] or one [sampling] table, not several.")
+        raise InputError("Give one [grid], [routes] or [sampling] table, not several.")
+    if len(safeties := _build_all(content, {"safety": Safety})) > 1:
+        raise InputError("Give one [safety] table, not several.")
     settings = {key: content[key] for key in _SETTINGS if key in content}
     costs = _build_all(content, _TERMS)
-    return Problem(agents, start=starts, costs=costs, solver=solvers[0] if solvers else None, **settings)
+    return Problem(
+        agents,
+        start=starts,
+        costs=costs,
+        solver=next(iter(solvers), None),
+        safety=next(iter(safeties), None),
+        **settings,
+    )
 
 
 def _starts(given: dict[str, Any]) -> list[Any]:

@@ -22,7 +22,8 @@ class Obstacle(ABC):
     """
 
     def __init__(self, lower: Floats, upper: Floats, cost: float, during: ArrayLike | None) -> None:
-        self.lower, self.upper = lower, upper
+        self.lower = lower
+        self.upper = upper
         self.cost = number(cost, "cost", infinite=True)
         if self.cost < 0:
             raise InputError(f"An obstacle's cost cannot be negative, as {self.cost:g} is.")
@@ -31,19 +32,30 @@ class Obstacle(ABC):
         if self.first > self.last:
             raise InputError(f"during must be [first, last] in that order, not {times.tolist()}.")
 
+    @property
+    def is_solid(self) -> bool:
+        return self.cost == math.inf
+
     @abstractmethod
     def crosses(self, start: Floats, end: Floats) -> Flags:
         """Whether each straight line from `start` to `end` meets the region."""
 
     @abstractmethod
-    def contains(self, points: Floats) -> Flags: ...
+    def contains(self, points: Floats) -> Flags:
+        """Whether each point, along the last axis, lies in the region."""
 
     @abstractmethod
-    def grown(self, margin: float) -> "Obstacle": ...
+    def grown(self, margin: float) -> "Obstacle":
+        """The same obstacle, larger by `margin` on every side."""
 
 
 class Box(Obstacle):
-    """The region between two corners, which may be infinite. See `Obstacle` for the rest."""
+    """The region between two corners.
+
+    lower, upper: the corners, whose coordinates may be infinite.
+    cost: for each unit of time inside. The default, infinity, makes it solid.
+    during: the first and last time at which it stands, by default always. See `Obstacle`.
+    """
 
     def __init__(
         self, lower: ArrayLike, upper: ArrayLike, *, cost: float = math.inf, during: ArrayLike | None = None
@@ -60,7 +72,8 @@ class Box(Obstacle):
 
     def crosses(self, start: Floats, end: Floats) -> Flags:
         with np.errstate(divide="ignore", invalid="ignore"):
-            a, b = (self.lower - start) / (end - start), (self.upper - start) / (end - start)
+            a = (self.lower - start) / (end - start)
+            b = (self.upper - start) / (end - start)
         return np.fmin(a, b).max(-1, initial=0.0) <= np.fmax(a, b).min(-1, initial=1.0)
 
     def grown(self, margin: float) -> "Box":
@@ -68,12 +81,17 @@ class Box(Obstacle):
 
 
 class Ball(Obstacle):
-    """The region within `radius` of `centre`. See `Obstacle` for the rest."""
+    """The region within `radius` of `centre`.
+
+    cost: for each unit of time inside. The default, infinity, makes it solid.
+    during: the first and last time at which it stands, by default always. See `Obstacle`.
+    """
 
     def __init__(
         self, centre: ArrayLike, radius: float, *, cost: float = math.inf, during: ArrayLike | None = None
     ) -> None:
-        self.centre, self.radius = numbers(centre, "centre").ravel(), positive(radius, "radius")
+        self.centre = numbers(centre, "centre").ravel()
+        self.radius = positive(radius, "radius")
         super().__init__(self.centre - self.radius, self.centre + self.radius, cost, during)
 
     def contains(self, points: Floats) -> Flags:
@@ -105,14 +123,15 @@ class Terrain:
 
     def passage(self, start: Floats, end: Floats, first: float, last: float) -> tuple[Floats, Flags]:
         """The finite costs of straight moves between two times, and which of them hit something solid."""
-        cost, hit = np.zeros(end.shape[:-1]), np.zeros(end.shape[:-1], bool)
+        cost = np.zeros(end.shape[:-1])
+        hit = np.zeros(end.shape[:-1], bool)
         for each in self.standing((first + last) / 2):
-            if each.cost == math.inf:
+            if each.is_solid:
                 hit |= each.crosses(start, end)
             else:
                 cost += each.cost * (last - first) * (0.5 * each.contains(start) + 0.5 * each.contains(end))
         for each in self.instant(last):
-            if each.cost == math.inf:
+            if each.is_solid:
                 hit |= each.contains(end)
             else:
                 cost += each.cost * each.contains(end)

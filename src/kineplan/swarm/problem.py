@@ -12,9 +12,10 @@ from kineplan.swarm.agents import Agent
 from kineplan.swarm.checks import Floats
 from kineplan.swarm.costs import FactorGraph, Term
 from kineplan.swarm.obstacles import Terrain
+from kineplan.swarm.safety.distances import closest_approach
+from kineplan.swarm.safety.settings import Safety
+from kineplan.swarm.solvers.choice import Settings, choose_solver
 from kineplan.swarm.solvers.gaussian import Gaussian, Solver
-from kineplan.swarm.solvers.grid import Grid, GridSolver, fits_grid
-from kineplan.swarm.solvers.sampling import PathSampler, Sampling
 
 
 class Problem:
@@ -23,10 +24,18 @@ class Problem:
     agents: one `Agent` for all, or a list with one for each. Agents that are alike should share one object.
     start: a row for each agent. A row as short as the position is filled up with zeros.
     targets: a row for each target. In one dimension, both may be flat lists.
+    target_velocity: for targets that move, one velocity for all or a row for each. `targets` are then the
+        places at time 0, and the attribute `targets` holds those at the horizon.
+    arrival_velocity: likewise, the velocity at which inertial agents with `at_rest` should arrive. The
+        default is the target's own.
+    arrival_radius: an agent that ends within this distance of a target is reported as arrived.
     costs: terms of the end cost E(s), such as `Spread` and `Relation`.
     stiffness: α, where missing a target by r costs ½α|r|². It may be a diagonal, a matrix or `math.inf`.
     steps: the control steps in an episode.
-    solver: `Grid` or `Sampling`, for agents without a closed form. The default is a grid where one fits.
+    solver: `Grid`, `Routes` or `Sampling`, for agents without a closed form. The default is the best that
+        fits.
+    safety: the settings of the safety filter. By default it keeps agents out of solid obstacles.
+    name: the title of the results.
     """
 
     def __init__(
@@ -35,19 +44,33 @@ class Problem:
         *,
         start: ArrayLike | Sequence[ArrayLike],
         targets: ArrayLike,
+        target_velocity: ArrayLike | None = None,
+        arrival_velocity: ArrayLike | None = None,
+        arrival_radius: float | None = None,
         costs: Iterable[Term] = (),
         horizon: float = 1.0,
         stiffness: ArrayLike = 20.0,
         steps: int = 100,
-        solver: Grid | Sampling | None = None,
+        solver: Settings | None = None,
+        safety: Safety | None = None,
         name: str = "swarm",
     ) -> None:
-        self.name, self.solver = str(name), solver
-        if not isinstance(solver, Grid | Sampling | None):
-            raise InputError(f"solver must be Grid(...) or Sampling(...), not {solver!r:.60}.")
+        self.name = str(name)
+        self.solver = solver
+        if not isinstance(solver, Settings | None):
+            raise InputError(f"solver must be Grid(...), Routes(...) or Sampling(...), not {solver!r:.60}.")
+        if not isinstance(safety, Safety | None):
+            raise InputError(f"safety must be Safety(...), not {safety!r:.60}.")
+        self.safety = safety or Safety()
         self.horizon = checks.positive(horizon, "horizon")
         self.steps = checks.whole(steps, "steps", 1, checks.MAX_STEPS)
-        self.targets = _rows(targets)
+        places = _rows(targets)
+        self.target_velocity = _velocities(target_velocity, "target_velocity", np.zeros(places.shape))
+        self.arrival_velocity = _velocities(arrival_velocity, "arrival_velocity", self.target_velocity)
+        self.targets = places + self.horizon * self.target_velocity
+        self.arrival_radius = (
+            None if arrival_radius is None else checks.positive(arrival_radius, "arrival_radius")
+        )
         quadratic = checks.numbers(stiffness, "stiffness", infinite=True)
         self.stiffness = None if (quadratic == math.inf).all() else quadratic
 
@@ -60,7 +83,8 @@ class Problem:
         self.temperature = self.agents[0].temperature
         self.control_size = max(agent.control_size for agent in self.kinds)
         self._linear = {
-            agent: Gaussian(agent, self.targets, self.stiffness, self.horizon) for agent in self.kinds
+            agent: Gaussian(agent, self.targets, self.arrival_velocity, self.stiffness, self.horizon)
+            for agent in self.kinds
         }
         self.start = np.zeros((len(rows), max(agent.state_size for agent in self.kinds)))
         for index, (agent, row) in enumerate(zip(self.agents, rows, strict=True)):
@@ -75,7 +99,10 @@ class Problem:
             dict.fromkeys(each for agent in self.kinds for each in agent.terrain.obstacles)
         )
         self.times = self.terrain.timeline(0.0, self.horizon, self.horizon / self.steps)
+        self.keeps_distance = self.safety.distance > 0 and len(rows) > 1
         self._check_obstacles()
+        self._check_distances()
+        self._check_velocities(is_given=arrival_velocity is not None)
 
     def __repr__(self) -> str:
         return f"<Problem {self.name!r}: {len(self.agents)} agents, {len(self.targets)} targets>"
@@ -87,17 +114,45 @@ class Problem:
             result[..., members, :] = agent.position(states[..., members, : agent.state_size])
         return result
 
+    def targets_at(self, time: float) -> Floats:
+        """Where the targets are at `time`, with a row for each."""
+        return self.targets - (self.horizon - time) * self.target_velocity
+
     def solve(self, agent: Agent) -> Solver:
         """Solve one kind of agent for each target."""
-        linear = self._linear[agent]
-        if agent.is_linear:
-            return linear
-        solver = self.solver or (Grid() if fits_grid(agent) else Sampling())
-        if isinstance(solver, Sampling):
-            return PathSampler(linear, solver, self.steps)
         starts = self.start[self.kinds[agent], : agent.state_size]
-        room = checks.MAX_STORED // sum(not kind.is_linear for kind in self.kinds)
-        return GridSolver(linear, solver, starts, self.steps, room)
+        room = checks.MAX_STORED // max(sum(not kind.is_linear for kind in self.kinds), 1)
+        return choose_solver(self._linear[agent], self.solver, starts, self.steps, room)
+
+    def _check_distances(self) -> None:
+        if not self.keeps_distance:
+            return
+        starts = self.positions(self.start)[None]
+        least, too_close = closest_approach(starts, starts, self.safety.distance)
+        if too_close.any():
+            raise InputError(
+                f"Agent {too_close.argmax()} starts nearer to another than the safety distance, "
+                f"{self.safety.distance:g}: the nearest two are {least[0]:.3g} apart. Move them apart."
+            )
+
+    def _check_velocities(self, *, is_given: bool) -> None:
+        if is_given and not any(agent.steers_velocity for agent in self.kinds):
+            raise InputError(
+                "arrival_velocity needs inertial agents with `at_rest`, which pay for missing it."
+            )
+        arrival = np.linalg.norm(self.arrival_velocity, axis=1).min()
+        for agent, members in self.kinds.items():
+            speeds = np.linalg.norm(agent.velocity(self.start[members, : agent.state_size]), axis=1)
+            if speeds.max() > agent.max_speed:
+                raise InputError(
+                    f"Agent {members[speeds.argmax()]} starts at the speed {speeds.max():.3g}, above its "
+                    f"max_speed, {agent.max_speed:g}."
+                )
+            if agent.steers_velocity and arrival > agent.max_speed:
+                raise InputError(
+                    f"Agent {members[0]} must arrive at a speed of at least {arrival:.3g}, above its "
+                    f"max_speed, {agent.max_speed:g}."
+                )
 
     def _check_obstacles(self) -> None:
         for each in self.terrain.obstacles:
@@ -108,7 +163,7 @@ class Problem:
         for agent, members in self.kinds.items():
             starts = agent.position(self.start[members, : agent.state_size])
             for each in agent.terrain.standing(0.0):
-                if each.cost == math.inf and (inside := each.contains(starts)).any():
+                if each.is_solid and (inside := each.contains(starts)).any():
                     raise InputError(f"Agent {members[inside.argmax()]} starts inside a solid obstacle.")
 
 
@@ -130,6 +185,22 @@ def _rows(targets: ArrayLike) -> Floats:
     if array.ndim > 2:
         raise InputError("targets must have one row of coordinates for each target.")
     return array if array.ndim == 2 else array.reshape(-1, 1)
+
+
+def _velocities(value: ArrayLike | None, name: str, default: Floats) -> Floats:
+    """A velocity for each target, from one for all or a row for each."""
+    if value is None:
+        return default
+    array = checks.numbers(value, name)
+    targets, dimension = default.shape
+    if dimension == 1 and array.ndim < 2:
+        array = array.reshape(-1, 1)
+    if array.shape not in ((dimension,), (1, dimension), default.shape):
+        raise InputError(
+            f"{name} must be one velocity with {dimension} coordinates, or a list of {targets}, one for each "
+            f"target. It has the shape {array.shape}."
+        )
+    return np.broadcast_to(array, default.shape).copy()
 
 
 def _kinds(agents: Sequence[Agent], dimension: int) -> dict[Agent, NDArray[np.intp]]:

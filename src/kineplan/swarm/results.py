@@ -33,6 +33,12 @@ class Episodes:
     collided: NDArray[np.bool_]  # (episodes, agents)
     converged: NDArray[np.bool_]  # (episodes, steps)
     effective_samples: Floats  # the least in each episode; infinite without sampling
+    misses: Floats  # (episodes, agents): from each agent's end to the nearest target
+    filter_share: Floats  # the share of the agents' controls that the safety filter changed
+    filter_cost: Floats  # for the first episodes only: their cost, less that of a run without the filter
+    least_distances: Floats  # (episodes, steps): between two agents; no steps unless a distance is kept
+    too_close: NDArray[np.bool_]  # (episodes, agents): came within the safety distance of another
+    limit_use: Floats  # the largest speed or acceleration as a share of its limit; 0 without limits
 
     def __repr__(self) -> str:
         return f"<{len(self.states)} episodes of {self.problem.name!r}, mean cost {self.mean_cost:.6g}>"
@@ -54,18 +60,47 @@ class Episodes:
             lines.append(f"Usual head counts: {counts} in {facts['usual_head_counts_share']:.1%} of episodes")
         if facts["least_effective_samples"] is not None:
             lines.append(f"Least effective sample size: {facts['least_effective_samples']:.1f} paths")
-        if share := facts["collision_share"]:
-            lines.append(
-                f"Collisions, which are not in the cost: {share:.1%} of agents (clearance cuts them)"
-            )
+        lines += self._safety_lines(facts)
         if facts["forbidden_end_share"]:
             lines.append(
                 f"Nearest targets break a hard rule in {facts['forbidden_end_share']:.1%} of episodes"
             )
         return "\n".join(lines)
 
+    def _safety_lines(self, facts: dict[str, Any]) -> list[str]:
+        problem = self.problem
+        lines = []
+        if facts["filter_share"]:
+            price = ""
+            if math.isfinite(facts["mean_filter_cost"]):
+                price = f", which cost {facts['mean_filter_cost']:.3g}"
+                price += f" (episodes compared: {len(self.filter_cost)})"
+            lines.append(f"Safety filter: changed {facts['filter_share']:.1%} of controls{price}")
+        if facts["least_distance"] is not None:
+            lines.append(
+                f"Least distance between agents: {facts['least_distance']:.3g} "
+                f"(limit {problem.safety.distance:g})"
+            )
+        if facts["limit_use"] is not None:
+            lines.append(f"Highest speed or acceleration: {facts['limit_use']:.1%} of its limit")
+        if facts["arrival_share"] is not None:
+            lines.append(f"Arrived within {problem.arrival_radius:g}: {facts['arrival_share']:.1%} of agents")
+        elif facts["filter_share"] or not all(agent.is_linear for agent in problem.kinds):
+            lines.append(
+                f"Miss of the nearest target: mean {facts['mean_miss']:.3g}, largest {self.misses.max():.3g}"
+            )
+        if share := facts["collision_share"]:
+            advice = "more steps cut them" if problem.safety.obstacles else "the safety filter is off"
+            lines.append(f"Collisions, which are not in the cost: {share:.1%} of agents ({advice})")
+        elif any(each.is_solid for each in problem.terrain.obstacles):
+            lines.append("Collisions with obstacles: none")
+        if share := facts["too_close_share"]:
+            lines.append(f"Too close to another: {share:.1%} of agents (more steps or acceleration cut that)")
+        return lines
+
     @property
     def costs(self) -> Floats:
+        """Each episode's total."""
         return self.effort + self.state_cost + self.end_cost
 
     @property
@@ -92,6 +127,8 @@ class Episodes:
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""
         problem = self.problem
+        radius = problem.arrival_radius
+        has_limits = any(agent.has_limits for agent in problem.kinds)
         outcomes, frequency = np.unique(self.head_counts, axis=0, return_counts=True)
         return {
             "problem": problem.name,
@@ -114,6 +151,13 @@ class Episodes:
             if "sampling" in self.solvers
             else None,
             "collision_share": float(self.collided.mean()),
+            "too_close_share": float(self.too_close.mean()),
+            "least_distance": float(self.least_distances.min()) if problem.keeps_distance else None,
+            "limit_use": float(self.limit_use.max()) if has_limits else None,
+            "filter_share": float(self.filter_share.mean()),
+            "mean_filter_cost": float(self.filter_cost.mean()) if len(self.filter_cost) else math.nan,
+            "mean_miss": float(self.misses.mean()),
+            "arrival_share": None if radius is None else float((self.misses <= radius).mean()),
             "forbidden_end_share": float(np.isinf(problem.graph.cost(self.reached)).mean()),
             "usual_head_counts": outcomes[frequency.argmax()].tolist(),
             "usual_head_counts_share": float(frequency.max() / frequency.sum()),

@@ -63,7 +63,8 @@ class BeliefPropagation:
     def _sweep(self, messages: Floats, beliefs: Floats, sweeps: int) -> tuple[Floats, Floats]:
         log_factors, change = np.zeros((2, len(beliefs)))
         m = beliefs.shape[2]
-        joint, cavities = np.empty(self._scratch[0]), np.empty((self._scratch[1], m))
+        joint = np.empty(self._scratch[0])
+        cavities = np.empty((self._scratch[1], m))
         scratch = joint, np.empty(len(joint)), cavities, np.empty(m)
         for item in range(len(beliefs)):
             log_factors[item], change[item] = _sweep(
@@ -151,7 +152,8 @@ def _sum_out(joint: Floats, size: int, stride: int, terms: Floats, marginal: Flo
 @part
 def _absorb(cavity: Floats, marginal: Floats, message: Floats, belief: Floats) -> float:
     """Move a message towards the one that gives this log marginal, and the belief with it. Return the gap."""
-    top, change = -np.inf, 0.0
+    top = -np.inf
+    change = 0.0
     for j in range(len(belief)):
         if marginal[j] > -np.inf:
             top = max(top, marginal[j] - cavity[j])
@@ -162,5 +164,6 @@ def _absorb(cavity: Floats, marginal: Floats, message: Floats, belief: Floats) -
             message[j] += (1 - _DAMPING) * gap
             belief[j] = cavity[j] + message[j]
         elif belief[j] > -np.inf:
-            belief[j], change = -np.inf, np.inf
+            belief[j] = -np.inf
+            change = np.inf
     return change

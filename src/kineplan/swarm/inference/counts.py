@@ -20,7 +20,8 @@ class HeadCounts:
     exact = True
 
     def __init__(self, graph: FactorGraph, temperature: float) -> None:
-        n, m = graph.agents, graph.targets
+        n = graph.agents
+        m = graph.targets
         costs = graph.head_counts
         capped = np.isinf(costs[:, -1])
         changes = costs != costs[:, -1:]
@@ -34,8 +35,10 @@ class HeadCounts:
         # A state's key is a sum of random 64-bit words, one for each agent counted. Within the limit on size,
         # the chance that two states share a key is below 1e-6.
         words = np.random.default_rng(0).integers(2**64, size=m, dtype=np.uint64) | np.uint64(1)
-        counts, keys = np.zeros((1, m), np.int32), np.zeros(1, np.uint64)
-        first_state, successors = [0], []
+        counts = np.zeros((1, m), np.int32)
+        keys = np.zeros(1, np.uint64)
+        first_state = [0]
+        successors = []
         for _ in range(n):
             first_state.append(first_state[-1] + len(keys))
             grows = counts < top
@@ -52,10 +55,8 @@ class HeadCounts:
 
     def __call__(self, field: Floats) -> Marginals:
         result = Marginals(np.zeros(field.shape), np.empty(len(field)), np.ones(len(field), bool))
-        choices, values = (
-            np.empty(len(self._successors)),
-            np.empty(self._first_state[-1] + len(self._end_values)),
-        )
+        choices = np.empty(len(self._successors))
+        values = np.empty(self._first_state[-1] + len(self._end_values))
         _propagate(self._first_state, self._successors, self._end_values, field, choices, values, *result[:2])
         return result
 
@@ -74,7 +75,8 @@ def _count_states(agents: int, top: np.ndarray, capped: np.ndarray) -> float:
                 return running
         return ways
 
-    every, still_counting = vectors_by_sum(top), vectors_by_sum(top - ~capped)
+    every = vectors_by_sum(top)
+    still_counting = vectors_by_sum(top - ~capped)
     return float(every.sum() + np.cumsum(np.maximum(every - still_counting, 0))[:-1].sum())
 
 

@@ -18,12 +18,14 @@ def eliminate(agents: int, targets: int, groups: Iterable[tuple[int, ...]]) -> l
             neighbours[agent].update(other for other in group if other != agent)
     widest = max(width for width in range(1, 64) if targets**width <= MAX_EXACT_SIZE)
     ties = random.Random(0)
-    best, smallest = [], (agents + 1, 0)
+    best = []
+    smallest = (agents + 1, 0)
     for _ in range(min(64, 1 + 4096 // agents)):
         cliques = _min_fill([set(each) for each in neighbours], widest, ties)
         widths = [len(others) + 1 for _, others in cliques]
         if (size := (max(widths), sum(targets**width for width in widths))) < smallest:
-            best, smallest = cliques, size
+            best = cliques
+            smallest = size
         if size[0] <= 3 or len(cliques) == 1:  # No other order can do much better.
             break
     if (width := smallest[0]) > widest:

@@ -49,7 +49,8 @@ class JunctionTree:
     exact = True
 
     def __init__(self, graph: FactorGraph, temperature: float) -> None:
-        n, m = graph.agents, graph.targets
+        n = graph.agents
+        m = graph.targets
         factors = {**graph.factors, **_head_count_factor(graph)} if m > 1 else {}
         cliques = eliminate(n, m, factors)
         place = {agent: index for index, (agent, _) in enumerate(cliques)}
@@ -91,7 +92,8 @@ class JunctionTree:
         )
 
     def __call__(self, field: Floats) -> Marginals:
-        tree, batch = self._tree, len(field)
+        tree = self._tree
+        batch = len(field)
         result = Marginals(np.zeros(field.shape), np.full(batch, self._log_scale), np.ones(batch, bool))
         sizes = len(tree.factors), tree.first_row[-1], *field.shape[1:]
         _propagate(tree, field, _Work(*map(np.empty, sizes)), result.probabilities, result.log_normaliser)
@@ -100,7 +102,8 @@ class JunctionTree:
 
 def _head_count_factor(graph: FactorGraph) -> dict[tuple[int, ...], Floats]:
     """Costs on head counts as one factor over the whole team."""
-    n, m = graph.agents, graph.targets
+    n = graph.agents
+    m = graph.targets
     if not graph.head_counts.any():
         return {}
     if m**n > MAX_EXACT_SIZE:
@@ -132,7 +135,9 @@ def _propagate(tree: _Tree, fields: Floats, work: _Work, marginals: Floats, log_
 @inline
 def _own(tree: _Tree, work: _Work, clique: int) -> tuple[Floats, Floats]:
     """A clique's table and its rows."""
-    first, end, m = tree.first_row[clique], tree.first_row[clique + 1], len(work.weights)
+    first = tree.first_row[clique]
+    end = tree.first_row[clique + 1]
+    m = len(work.weights)
     return work.tables[first * m : end * m], work.rows[first:end]
 
 
@@ -146,7 +151,9 @@ def _above(tree: _Tree, work: _Work, clique: int) -> tuple[Floats, np.ndarray]:
 @part
 def _up_in_products(tree: _Tree, field: Floats, work: _Work) -> float:
     """The log normaliser, or NaN if underflow may have spoilt it. Every factor and message is at most 1."""
-    m, weights, log_sum = np.uint64(len(work.weights)), work.weights, 0.0
+    m = np.uint64(len(work.weights))
+    weights = work.weights
+    log_sum = 0.0
     for i in range(len(work.tables)):
         work.tables[i] = tree.factors[i]
     for clique in range(len(tree.agent)):
@@ -161,7 +168,8 @@ def _up_in_products(tree: _Tree, field: Floats, work: _Work) -> float:
             total = 0.0
             for j in range(m):
                 total += table[row * m + j] * weights[j]
-            rows[row], top = total if total > _FLOOR else 0.0, max(top, total)
+            rows[row] = total if total > _FLOOR else 0.0
+            top = max(top, total)
             scale = 1.0 / max(total, _FLOOR)
             for j in range(m):
                 table[row * m + j] *= weights[j] * scale
@@ -180,7 +188,8 @@ def _up_in_products(tree: _Tree, field: Floats, work: _Work) -> float:
 
 @part
 def _up_in_logs(tree: _Tree, field: Floats, work: _Work) -> float:
-    m, log_sum = len(work.weights), 0.0
+    m = len(work.weights)
+    log_sum = 0.0
     for i in range(len(work.tables)):
         work.tables[i] = tree.log_factors[i]
     for clique in range(len(tree.agent)):
@@ -201,7 +210,8 @@ def _up_in_logs(tree: _Tree, field: Floats, work: _Work) -> float:
 def _down(tree: _Tree, work: _Work, marginals: Floats) -> None:
     m = np.uint64(len(work.weights))
     for clique in range(len(tree.agent) - 1, -1, -1):
-        (table, rows), (above, links) = _own(tree, work, clique), _above(tree, work, clique)
+        table, rows = _own(tree, work, clique)
+        above, links = _above(tree, work, clique)
         for row in range(len(rows)):
             rows[row] = 0.0 if len(links) else 1.0
         for i in range(len(links)):

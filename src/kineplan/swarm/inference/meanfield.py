@@ -79,7 +79,8 @@ class MeanField:
         stages = np.ceil(np.log(np.maximum(sharpness / 16, 1.0)) / np.log(_SHARPENING))
         prices = np.full(field.shape[:2], self._first_price)
         for stage in range(int(stages.max()), 0, -1):
-            rows, blur = stages >= stage, _SHARPENING**-stage
+            rows = stages >= stage
+            blur = _SHARPENING**-stage
             market = self._clear(field[rows], blur * prices[rows], blur, _ROUGH_TOLERANCE)
             prices[rows] = market.prices / blur
         return prices
@@ -106,7 +107,8 @@ class MeanField:
         price = prices[..., None]
         choices, supply_term = _softmax(blur * field - price, 1)
         demand, demand_term = _softmax(blur * self._log_demand + price * self._heads, 2)
-        supplied, asked = choices.sum(2), demand @ self._heads
+        supplied = choices.sum(2)
+        asked = demand @ self._heads
         hessian = -choices @ choices.transpose(0, 2, 1)
         variance = np.maximum(demand @ self._heads**2 - asked**2, 0.0)
         np.einsum("bjj->bj", hessian)[:] += supplied + variance

@@ -25,8 +25,10 @@ def diffuse(values: Floats, axis: int, shift: Floats, hazard: Floats, spread: fl
     """
     cells = hazard.shape
     lines = math.prod(cells[:axis]), cells[axis], math.prod(cells[axis + 1 :])
-    old, terms = np.empty((values.shape[-1], cells[axis])), np.empty(cells[axis])
-    shift, hazard = np.ascontiguousarray(shift).reshape(lines), hazard.reshape(lines)
+    old = np.empty((values.shape[-1], cells[axis]))
+    terms = np.empty(cells[axis])
+    shift = np.ascontiguousarray(shift).reshape(lines)
+    hazard = hazard.reshape(lines)
     for target in values:
         _diffuse(
             target.reshape(*lines, -1), 1 + axis, shift, hazard, spread, old, terms, np.empty(cells[axis])
@@ -44,18 +46,25 @@ def _diffuse(
     terms: Floats,
     exposure: Floats,
 ) -> None:
-    length, width = values.shape[1], values.shape[3]
-    curvature, log_scale = 0.5 / spread**2, -math.log(spread * math.sqrt(2 * math.pi))
+    length = values.shape[1]
+    width = values.shape[3]
+    curvature = 0.5 / spread**2
+    log_scale = -math.log(spread * math.sqrt(2 * math.pi))
     for outer in range(values.shape[0]):
         for inner in range(values.shape[2]):
-            line, risk = values[outer, :, inner], hazard[outer, :, inner]
+            line = values[outer, :, inner]
+            risk = hazard[outer, :, inner]
             first = 0
             while first < length:
-                end, ceiling, safest, exposed = first, -np.inf, np.inf, 0.0
+                end = first
+                ceiling = -np.inf
+                safest = np.inf
+                exposed = 0.0
                 while end < length and risk[end] < np.inf:  # One stretch between walls.
                     for channel in range(width):
                         old[channel, end] = line[end, channel]
-                    ceiling, safest = max(ceiling, line[end, 0]), min(safest, risk[end])
+                    ceiling = max(ceiling, line[end, 0])
+                    safest = min(safest, risk[end])
                     exposure[end] = exposed + risk[end] / 2
                     exposed += risk[end]
                     end += 1
@@ -72,7 +81,8 @@ def _diffuse(
                             loss = risk[cell] if to == cell else (exposure[to] - exposure[cell]) / (to - cell)
                             terms[to] = old[0, to] + move - loss
                             best = max(best, terms[to])
-                            low, high = min(low, to), max(high, to)
+                            low = min(low, to)
+                            high = max(high, to)
                             to += direction
                     if best == -np.inf:
                         line[cell, 0] = best

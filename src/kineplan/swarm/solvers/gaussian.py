@@ -21,12 +21,14 @@ from kineplan.swarm.checks import Floats, positive_definite
 class Options(NamedTuple):
     """What each target offers to agents in some states."""
 
-    log_z: Floats  # (states, targets)
+    log_z: Floats  # (states, targets): −inf where no path leads to the target
     controls: Floats  # (states, targets, controls)
     effective_samples: Floats | None = None  # (states, targets), from sampling alone
 
 
 class Solver(Protocol):
+    """Solves one kind of agent, in a batch of states, for each target."""
+
     name: str
 
     def __call__(self, states: Floats, time: float) -> Options: ...
@@ -41,17 +43,27 @@ class Forecast(NamedTuple):
 
 
 class Gaussian:
-    """A `Solver` for the linear part of an agent. `stiffness` is Q, or None for hard targets."""
+    """A `Solver` for the linear part of an agent.
+
+    targets, velocities: where the agent should be at the time `horizon`, and how it should move there.
+    stiffness: Q, or None for hard targets.
+    """
 
     name = "closed-form"
 
-    def __init__(self, agent: Agent, targets: Floats, stiffness: Floats | None, horizon: float) -> None:
-        self.agent, self.horizon = agent, horizon
+    def __init__(
+        self, agent: Agent, targets: Floats, velocities: Floats, stiffness: Floats | None, horizon: float
+    ) -> None:
+        self.agent = agent
+        self.horizon = horizon
         outputs = len(agent.output_matrix)
         self.goals = np.pad(targets, ((0, 0), (0, outputs - agent.dimension)))
+        if agent.steers_velocity:
+            self.goals[:, agent.dimension :] = velocities - agent.position(agent.constant_drift)
         self.is_hard = stiffness is None
         if stiffness is None:
-            self._width, self._log_scale = np.zeros((outputs, outputs)), -outputs * np.log(2 * np.pi) / 2
+            self._width = np.zeros((outputs, outputs))
+            self._log_scale = -outputs * np.log(2 * np.pi) / 2
         else:
             self._width = agent.temperature * np.linalg.inv(
                 positive_definite(stiffness, "stiffness", outputs)
@@ -76,7 +88,8 @@ class Gaussian:
             ) from None
         shape = len(states), len(self.goals)
         options = Options(np.empty(shape), np.empty((*shape, self.agent.control_size)))
-        ends, gain = states @ reach.T + offset, self._steering @ reach.T
+        ends = states @ reach.T + offset
+        gain = self._steering @ reach.T
         _evaluate(ends, self.goals, factor, gain, self._log_scale, np.empty(len(offset)), *options[:2])
         return options
 

@@ -1,33 +1,53 @@
-"""Any drift and state cost in any dimension: Z as an average over guided paths.
+"""Any drift and state cost in any dimension: Z by importance sampling round good paths.
 
-Paths are drawn from the optimal process of the agent's linear part, so their weights only have to carry the
-rest of b and V. If few paths carry the weight, the noise is shifted towards theirs and the draw is repeated.
-The control is the linear one, plus the weighted mean of the first step's noise. Each path has a twin that
-differs only in the sign of that noise, so most of the error in the mean cancels.
+Paths come from `guided`. A shift of their noise makes them follow a good path, and is moved towards the paths
+that carry the weight. The first shift is none at all. If few paths count, the next is that of the likeliest
+route round the solid obstacles. If still few do, the agent's own noise is too weak to find the way. The
+search then explores with smooth noise as wide as the scene, which it narrows step by step.
+
+A shift favours one way and starves the others, and the effective sample size cannot tell what was never
+drawn. So no shift is trusted alone. Z comes from a fresh draw with each of them and with none, weighted as
+one mixture (multiple importance sampling). That is unbiased, and about as good as the best of its parts.
+
+The control is the linear one, plus the weighted mean of the first step's noise. Each path has a mirror image
+that differs only in the sign of that noise, so most of the error in the mean cancels.
 """
 
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.swarm import checks
-from kineplan.swarm.agents import Transition, square_root
 from kineplan.swarm.checks import Floats
-from kineplan.swarm.solvers.gaussian import Forecast, Gaussian, Options
+from kineplan.swarm.obstacles import Terrain
+from kineplan.swarm.solvers.gaussian import Gaussian, Options
+from kineplan.swarm.solvers.guided import GuidedPaths
+from kineplan.swarm.solvers.routes import Routes, RouteSolver, fits_routes
+
+Weigh = Callable[[Floats], Floats]  # from noise (steps, paths, state) to log weights
 
 _ROUNDS = 5
-_LOG_ALL_LOST = -1e3
-_BLOCKS = 8  # The shift of the noise is constant over each of this many stretches of time.
+_BLOCKS = 8  # A move of the shift is constant over each of this many stretches of time.
+_FEW = 0.02  # Exploration starts when the effective sample size is under this share of the paths.
+_MODES = 8  # Exploration varies this many of the slowest cosines in each coordinate's noise.
+_EXPLORING_ROUNDS = 60
+_LEARNING_RATE = 0.6
+_SETTLED = 1e-3  # Exploration ends when the best paths' costs differ by less than this share.
+_WIDENINGS = 3  # how often exploration doubles its width when no path gets through
+_FEWEST_EXPLORERS = 400
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """Solve by drawing `paths` paths for each agent and target at each call.
+    """Solve by drawing `paths` paths at a time, in a few rounds for each agent and target at each call.
 
     steps: the steps in time over the whole horizon, by default as many as the problem has.
+    seed: of the draws, which also depend on the time and on nothing else.
     """
 
     paths: int = 500
@@ -35,25 +55,31 @@ class Sampling:
     seed: int = 0
 
 
-class _Step(NamedTuple):
-    """One step of the linear part's optimal process."""
+class _Estimate(NamedTuple):
+    log_ratio: float  # log(Z / the linear part's Z): −inf if no path was found
+    first_noise: Floats  # its weighted mean
+    effective: float
 
-    first: float
-    last: float
-    natural: Transition
-    ahead: Forecast  # from the end of the step
-    precision: Floats  # S⁻¹ at its start
-    pull: Floats  # from the miss r to the mean move
-    spread: Floats  # a root of the move's covariance
+
+class _Trial(NamedTuple):
+    shift: Floats
+    estimate: _Estimate  # The best of several is partly luck, and too high on average.
 
 
 class PathSampler:
-    """A `Solver` whose draws depend on the seed and the time alone, so a call can be repeated."""
+    """A `Solver` whose draws depend on the seed and the time alone, so a call can be repeated.
+
+    linear: the agent's closed form.
+    sampling: the settings.
+    starts: the positions at which such agents start.
+    steps: the problem's control steps.
+    """
 
     name = "sampling"
 
-    def __init__(self, linear: Gaussian, sampling: Sampling, steps: int) -> None:
-        self._linear, self._agent = linear, linear.agent
+    def __init__(self, linear: Gaussian, sampling: Sampling, starts: Floats, steps: int) -> None:
+        self._linear = linear
+        self._agent = linear.agent
         self._paths = checks.whole(sampling.paths, "paths", 1, 10_000_000)
         steps = checks.whole(
             steps if sampling.steps is None else sampling.steps, "steps", 1, checks.MAX_STEPS
@@ -62,7 +88,10 @@ class PathSampler:
             raise InputError(
                 f"The paths need {size:,} numbers, and the limit is {checks.MAX_STORED:,}. Use fewer."
             )
-        self._step, self._seed = linear.horizon / steps, checks.whole(sampling.seed, "seed", 0, 2**63)
+        self._step = linear.horizon / steps
+        self._seed = checks.whole(sampling.seed, "seed", 0, 2**63)
+        has_solids = any(each.is_solid for each in self._agent.terrain.obstacles)
+        self._routes = RouteSolver(linear, Routes(), starts) if has_solids else None
 
     def __call__(self, states: Floats, time: float) -> Options:
         log_z, controls, _ = self._linear(states, time)
@@ -71,77 +100,166 @@ class PathSampler:
             return Options(log_z, controls, effective)
         agent = self._agent
         times = agent.terrain.timeline(time, self._linear.horizon, self._step)
-        steps = [self._prepare(first, last) for first, last in pairwise(times)]
-        flow, _, covariance = steps[0].natural
-        to_control = (
-            agent.noise @ agent.control_matrix.T @ flow.T @ np.linalg.pinv(covariance) @ steps[0].spread
-        )
-        for state, target in np.ndindex(log_z.shape):
-            goal, pair = self._linear.goals[target], (state, target)
-            log_ratio, first_noise, effective[pair] = self._estimate(states[state], goal, steps)
-            log_z[pair] += log_ratio
-            # The guide knows of b for this step, and the closed form does not.
-            miss = steps[0].ahead.reach @ steps[0].natural.response @ agent.push(states[state], time)
-            gain = agent.noise @ agent.control_matrix.T @ (steps[0].ahead.reach @ flow).T @ steps[0].precision
-            controls[pair] += to_control @ first_noise - gain @ miss
+        paths = GuidedPaths(self._linear, times)
+        by_route, forces = self._guide(states, times)
+        spread = math.sqrt(self._linear.forecast(time).covariance[0, 0])
+        for pair in np.ndindex(log_z.shape):
+            state = states[pair[0]]
+            goal = self._linear.goals[pair[1]]
+            if by_route[pair] == -np.inf:
+                log_z[pair] = -np.inf
+                effective[pair] = 0.0
+                continue
+            weigh = partial(paths.log_weights, state, goal, self._terrain_from(state, time))
+            rng = np.random.default_rng([self._seed, int(np.float64(time).view(np.uint64))])
+            width = max(math.dist(agent.position(state), goal[: agent.dimension]) / spread, 2.0)
+            route = paths.shift_for(forces[pair])
+            estimate = _estimate(weigh, route, self._paths, width, rng, is_likeliest=fits_routes(agent))
+            log_z[pair] += estimate.log_ratio
+            controls[pair] += paths.extra_control(state, estimate.first_noise)
+            effective[pair] = estimate.effective
         return Options(log_z, controls, effective)
 
-    def _prepare(self, first: float, last: float) -> _Step:
-        natural, ahead = self._agent.transition(last - first), self._linear.forecast(last)
-        cross = natural.covariance @ ahead.reach.T
-        precision: np.ndarray = np.linalg.inv(ahead.reach @ cross + ahead.covariance)
-        pull = cross @ precision
-        return _Step(
-            first, last, natural, ahead, precision, pull, square_root(natural.covariance - pull @ cross.T)
-        )
+    def _guide(self, states: Floats, times: Floats) -> tuple[Floats, Floats]:
+        """The likeliest routes' log chances, and their forces at each of `times`."""
+        shape = len(states), len(self._linear.goals)
+        forces = np.zeros((*shape, len(times), self._agent.dimension))
+        if self._routes is None:
+            return np.zeros(shape), forces
+        is_knot = np.isin(times, self._agent.terrain.changes)
+        is_knot[np.linspace(0, len(times) - 1, self._routes.segments + 1).round().astype(int)] = True
+        detours = self._routes.detours(states, times[is_knot])
+        forces[:, :, is_knot] = detours.forces
+        return detours.log_survival, forces
 
-    def _estimate(self, state: Floats, goal: Floats, steps: list[_Step]) -> tuple[float, Floats, float]:
-        """log(Z / the linear part's Z), the weighted mean of the first noise, and the effective paths."""
-        rng = np.random.default_rng([self._seed, int(np.float64(steps[0].first).view(np.uint64))])
+    def _terrain_from(self, state: Floats, time: float) -> Terrain:
+        """The obstacles for paths from `state`, less the clearance or the solid that it has strayed into."""
+        position = self._agent.position(state)
+        kept = []
+        for sizes in zip(self._agent.avoided.obstacles, self._agent.terrain.obstacles, strict=True):
+            may_hold = sizes[0].is_solid and sizes[0].first <= time < sizes[0].last
+            kept += [each for each in sizes if not (may_hold and each.contains(position))][:1]
+        return Terrain(kept)
 
-        def draw(shift: Floats) -> tuple[Floats, Floats]:
-            noise = np.tile(rng.standard_normal((len(steps), self._paths, len(state))), (1, 2, 1))
-            noise[0, self._paths :] *= -1
-            log_weights = self._log_weights(state, goal, steps, noise + shift[:, None])
-            return noise, log_weights - np.einsum("spk,sk->p", noise, shift) - (shift**2).sum() / 2
 
-        shift = best = np.zeros((len(steps), len(state)))
-        most = 0.0
-        for _ in range(_ROUNDS):
-            noise, log_weights = draw(shift)
-            if (effective := _effective(log_weights)) > self._paths / 2:
+def _estimate(
+    weigh: Weigh, route: Floats, paths: int, width: float, rng: np.random.Generator, *, is_likeliest: bool
+) -> _Estimate:
+    """Find good shifts, and sample from their mixture.
+
+    route: the shift that follows the likeliest route round the solid obstacles.
+    width: the size of the scene, in standard deviations of the noise.
+    is_likeliest: whether the agent has only solid obstacles, so that no path is likelier than the route.
+    """
+    unshifted = np.zeros_like(route)
+    trials = [_adapt(weigh, unshifted, paths, rng)]
+    if trials[0].estimate.effective > paths / 2:
+        return trials[0].estimate
+    if route.any():
+        trials.append(_adapt(weigh, route, paths, rng))
+    most = max(each.estimate.effective for each in trials)
+    are_few = most < max(_FEW * paths, 2)
+    lone = _Estimate(-np.inf, unshifted[0], 0.0)
+    if are_few and not (is_likeliest and most > 0):
+        found, log_density = _explore(weigh, trials[-1].shift, max(2 * paths, _FEWEST_EXPLORERS), width, rng)
+        if log_density > -np.inf:
+            trials.append(_adapt(weigh, found, paths, rng))
+            if trials[-1].estimate.effective == 0:  # Its neighbours are not clear, so it counts as one path.
+                lone = _Estimate(log_density - math.log(2 * paths), found[0], 1.0)
+
+    # A shift that rests on few paths is little to go by, so unshifted paths then get a larger share.
+    shifts = [unshifted] * (_ROUNDS if are_few else 1)
+    shifts += [each.shift for each in trials if each.estimate.effective > 0]
+    estimate = _sample_mixture(weigh, shifts, paths, rng)
+    if estimate.effective == 0:  # Bad luck in the last draw must not cut off a target that a trial reached.
+        estimate = _highest(each.estimate for each in trials)
+    return _highest([estimate, lone])
+
+
+def _highest(estimates: Iterable[_Estimate]) -> _Estimate:
+    return max(estimates, key=lambda each: each.log_ratio)
+
+
+def _adapt(weigh: Weigh, shift: Floats, paths: int, rng: np.random.Generator) -> _Trial:
+    """Move a shift until many paths count, and return the round in which most did."""
+    trials = []
+    for _ in range(_ROUNDS):
+        noise, log_weights = _draw(weigh, shift, [shift], paths, rng)
+        estimate = _summarise(noise[0], log_weights)
+        trials.append(_Trial(shift, estimate))
+        if estimate.effective == 0 or estimate.effective > paths / 2:
+            break
+        shift = shift + _shift_towards(noise - shift[:, None], log_weights)
+    return max(trials, key=lambda each: each.estimate.effective)
+
+
+def _sample_mixture(weigh: Weigh, shifts: list[Floats], paths: int, rng: np.random.Generator) -> _Estimate:
+    """The estimate from `paths` fresh paths with each shift."""
+    first_noises = []
+    all_log_weights = []
+    for shift in shifts:
+        noise, log_weights = _draw(weigh, shift, shifts, paths, rng)
+        first_noises.append(noise[0].copy())  # A view would keep the whole draw in memory.
+        all_log_weights.append(log_weights)
+    return _summarise(np.concatenate(first_noises), np.concatenate(all_log_weights))
+
+
+def _draw(
+    weigh: Weigh, shift: Floats, mixture: list[Floats], paths: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The shifted noise of `paths` paths, each followed by its mirror image, and their log weights.
+
+    The weights are those of a draw from the even `mixture` of shifts, of which `shift` is one.
+    """
+    noise = np.repeat(rng.standard_normal((len(shift), paths, shift.shape[1])), 2, axis=1)
+    noise[0, 1::2] *= -1
+    noise += shift[:, None]
+    log_densities = [np.einsum("spk,sk->p", noise, each) - (each**2).sum() / 2 for each in mixture]
+    return noise, weigh(noise) - np.logaddexp.reduce(log_densities) + math.log(len(mixture))
+
+
+def _summarise(first_noise: Floats, log_weights: Floats) -> _Estimate:
+    """The estimate from paths with these log weights, whose `first_noise` is (paths, state)."""
+    if (top := log_weights.max()) == -np.inf:
+        return _Estimate(-np.inf, np.zeros(first_noise.shape[1]), 0.0)
+    weights = np.exp(log_weights - top)
+    mean_noise = weights @ first_noise / weights.sum()
+    return _Estimate(top + np.log(weights.mean()), mean_noise, _effective(log_weights))
+
+
+def _explore(
+    weigh: Weigh, centre: Floats, paths: int, width: float, rng: np.random.Generator
+) -> tuple[Floats, float]:
+    """The noise of the likeliest smooth path that is found, and its log density times weight.
+
+    This is the cross-entropy method, on the weights of slow cosines. It starts at `width` times the agent's
+    own noise. The best paths of each round give the centre of the next, and draw its covariance towards
+    theirs.
+    """
+    steps, size = centre.shape
+    cosines = np.cos(np.pi * np.outer(np.arange(steps) + 0.5, np.arange(min(_MODES, steps))) / steps)
+    cosines /= np.linalg.norm(cosines, axis=0)
+    covariance = np.diag(width**2 / np.repeat(1.0 + np.arange(cosines.shape[1]), size) ** 2)
+    best = centre
+    highest = -np.inf
+    for round_ in range(_EXPLORING_ROUNDS):
+        weights = rng.standard_normal((paths, len(covariance))) @ np.linalg.cholesky(covariance).T
+        noise = centre[:, None] + np.tensordot(cosines, weights.reshape(paths, -1, size), (1, 1))
+        log_densities = weigh(noise) - np.einsum("spk,spk->p", noise, noise) / 2
+        elite = np.argsort(-log_densities)[: min(paths // 10, np.isfinite(log_densities).sum())]
+        if not len(elite):
+            if round_ >= _WIDENINGS:
                 break
-            if effective > most:
-                best, most = shift, effective
-            if effective:
-                shift = shift + _shift_towards(noise, log_weights)
-        else:  # The best round was partly luck, so keeping its paths would bias Z upwards.
-            shift = best
-            noise, log_weights = draw(shift)
-        if (top := log_weights.max()) == -np.inf:  # With every path lost, only the linear control is left.
-            return _LOG_ALL_LOST, np.zeros(len(state)), 0.0
-        weights = np.exp(log_weights - top)
-        first_noise = shift[0] + weights @ noise[0] / weights.sum()
-        return top + np.log(weights.mean()), first_noise, _effective(log_weights)
-
-    def _log_weights(self, state: Floats, goal: Floats, steps: list[_Step], noise: Floats) -> Floats:
-        agent = self._agent
-        states = np.tile(state, (noise.shape[1], 1))
-        cost, log_weights = np.zeros((2, len(states)))
-        for step, draw in zip(steps, noise, strict=True):
-            flow, response, _ = step.natural
-            mean = states @ flow.T + response @ agent.constant_drift
-            miss = goal - step.ahead.offset - mean @ step.ahead.reach.T
-            if agent.has_functions:
-                pushed = agent.push(states, step.first) @ response.T
-                closer = pushed @ step.ahead.reach.T
-                log_weights += np.einsum("pi,pi->p", closer @ step.precision, miss - closer / 2)
-                mean, miss = mean + pushed, miss - closer
-            after = mean + miss @ step.pull.T + draw @ step.spread.T
-            running, hit = agent.running_cost(states, after, step.first, step.last, agent.avoided)
-            cost += np.where(hit, np.inf, running)
-            states = after
-        return log_weights - cost / agent.temperature
+            covariance *= 4
+            continue
+        if log_densities[elite[0]] > highest:
+            best = noise[:, elite[0]]
+            highest = log_densities[elite[0]]
+        if len(elite) > 1 and highest - log_densities[elite[-1]] < max(1.0, _SETTLED * abs(highest)):
+            break
+        centre = noise[:, elite].mean(1)
+        covariance += _LEARNING_RATE * (weights[elite].T @ weights[elite] / len(elite) - covariance)
+    return best, highest
 
 
 def _shift_towards(noise: Floats, log_weights: Floats) -> Floats:
@@ -154,8 +272,8 @@ def _shift_towards(noise: Floats, log_weights: Floats) -> Floats:
 
 
 def _effective(log_weights: Floats) -> float:
-    """The effective sample size, in which twins count as one path."""
+    """The effective sample size, in which a path and its mirror image count as one."""
     if (top := log_weights.max()) == -np.inf:
         return 0.0
-    pairs = np.exp(log_weights - top).reshape(2, -1).sum(0)
+    pairs = np.exp(log_weights - top).reshape(-1, 2).sum(1)
     return float(pairs.sum() ** 2 / (pairs @ pairs))

@@ -1,0 +1,1 @@
+"""The safety filter: the least change to the optimal controls that keeps distances and limits."""
