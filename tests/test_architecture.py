@@ -112,3 +112,9 @@ def test_help_loads_no_heavy_library(command):
     assert "Usage" in done.stdout
     assert "kineplan.cli" in loaded
     assert not loaded & {"numpy", "numba", "scipy", "pandas", "matplotlib", "jax", "distributed"}
+
+
+def test_drawing_a_swarm_or_a_reaction_network_loads_no_traffic():
+    script = "import sys, kineplan.report.swarm, kineplan.report.kinetics\n"
+    script += "print('kineplan.traffic' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"

@@ -6,13 +6,13 @@ All text is plain text. NaN leaves a gap. Where `clock` is set, x is in seconds 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kineplan.traffic.formats.crs import in_degrees
-from kineplan.traffic.model.network import Network
+if TYPE_CHECKING:
+    from kineplan.traffic.model.network import Network
 
 SERIES = ("#e07b39", "#1f6fb2", "#2a9d78", "#8a5fb5", "#6b7280", "#c2a01e", "#c9457a", "#3fb4d0")
 """Series take their colours in order, so give them in the same order throughout a page."""
@@ -132,7 +132,7 @@ class Layer:
 class Map:
     """A network under named layers. A page shows two side by side, with a slider over the `frames`."""
 
-    network: Network
+    network: "Network"
     layers: Mapping[str, Layer]
     frames: Sequence[str]
     _: KW_ONLY
@@ -147,6 +147,8 @@ class Map:
         """The nodes, on one scale in both directions and about the origin."""
         x = self.network.node_x
         y = self.network.node_y
+        from kineplan.traffic.formats.crs import in_degrees  # Kinetics and swarm need no traffic.
+
         x_scale = np.cos(np.radians(y.mean())) if in_degrees(self.network) else 1.0
         return (x - x.mean()) * x_scale, y - y.mean()
 
