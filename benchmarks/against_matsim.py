@@ -13,6 +13,8 @@ from kineplan.traffic import formats
 
 CONFIGS = {name: MATSIM / name / "config.xml" for name in ("equil", "chessboard", "berlin")}
 CONFIGS["melun"] = MATSIM / "melun" / "config_simple.xml"
+CONFIGS |= {name: MATSIM / name / "config.xml" for name in ("siouxfalls", "pt-tutorial", "freight")}
+CONFIGS["mixed-traffic"] = MATSIM / "mixed-traffic" / "config-with-mode-vehicles.xml"
 
 
 def off_schedule(config, plans, path):
