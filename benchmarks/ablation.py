@@ -30,6 +30,7 @@ SWITCHED_OFF = {
     "small_round: never shrink": {"small_round": 10**9},
     "candidates: 13": {"candidates": 13},
     "window: constant 4,400 s": {"window": 4400},
+    "temperature: 0": {"temperature": 0},
     "noise_weight: 0": {"noise_weight": 0},
     "noise_weight: constant 0.45": {"noise_weight": 0.45},
     "least_gain: 0": {"least_gain": 0},

@@ -63,6 +63,7 @@ class BestResponses(Phase):
         steps = len(self.epochs) - 1
         settings = DrawSettings(
             harm_weight=float(options.follower_weight),
+            temperature=options.temperature.last,
             least_gain=options.response_least_gain,
             window=options.response_window.at(step, steps),
         )

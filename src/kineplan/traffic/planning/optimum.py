@@ -58,6 +58,7 @@ class _TowardsOptimum(Phase):
             toll_weight=0.0 if self.preliminary else 1.0,
             noise=search.noise,
             noise_weight=options.noise_weight.at(epoch, self.all_epochs) if search.noise else 0.0,
+            temperature=options.temperature.at(epoch, self.all_epochs),
             least_gain=options.least_gain,
             window=options.window.at(epoch, self.all_epochs),
         )

@@ -57,6 +57,8 @@ class PlannerOptions:
     """The departures that are tried for each trip; an odd number up to 63."""
     window: Falling = Falling(10800, 1800)
     """How far a departure may move in one draw. Wide windows spread a peak, and narrow ones find its gaps."""
+    temperature: Falling = Falling(0.03, 0.001)
+    """λ, in utils. At 0, everyone takes her best candidate, and candidates stand at even steps."""
     noise_weight: Falling = Falling(0.7, 0.3)
     """The weight of an unpunctual day against a punctual one.
 

@@ -119,15 +119,17 @@ class Search:
     def round(self, day: Day, count: int, batch: float, settings: DrawSettings) -> Round:
         """This epoch's round, of the `count` persons who stand to gain most after `day`.
 
-        The settings get the options of the route search, and utils of the scenario's own scale.
+        The settings get the options of the route search, a seed, and utils of the scenario's own scale.
         """
         options = self.options
         random = np.random.default_rng([self.before.seed, 1 + self.epoch])
         scale = float(usual_values_of_time(day.scenario).max()) / DEFAULT_VALUE_OF_TIME
         settings = settings._replace(
+            seed=int(random.integers(2**62)),
             window=float(settings.window),
             noise_weight=float(settings.noise_weight),
             least_gain=scale * settings.least_gain,
+            temperature=scale * settings.temperature,
             candidates=options.candidates,
             heuristic_weight=float(options.heuristic_weight),
             heuristic_growth=float(options.heuristic_growth),

@@ -36,6 +36,7 @@ BATCHES = 12
 """The persons draw their plans in so many batches, each of which sees the choices of those before."""
 SETTINGS = DrawSettings(
     noise_weight=0.5,
+    temperature=3e-4,
     least_gain=0.1,
     window=3600.0,
     candidates=21,
@@ -101,7 +102,8 @@ class Replanner:
             return None
         planner = Planner(replace(believed, plans=day.plans), self._bounds_from_now(day, now))
         planner.refit(day, Times._make(np.nan_to_num(times, nan=now) for times in self._planned.times))
-        drawn = planner.draw(persons, self._settings, BATCHES)
+        settings = self._settings._replace(seed=int(self._random.integers(2**62)))
+        drawn = planner.draw(persons, settings, BATCHES)
         moved = ~np.isnan(planner.bounds.earliest) & np.isin(self.scenario.population.person, persons)
         plans = Plans(
             end_time=np.where(moved, drawn.end_time, self.plans.end_time),

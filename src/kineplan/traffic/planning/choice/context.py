@@ -62,7 +62,9 @@ class DrawSettings(NamedTuple):
     noise: float = 0.0
     """The standard deviation of departures, in seconds, that plans should withstand."""
     noise_weight: float = 0.0
+    temperature: float = 0.0
     least_gain: float = 0.0
+    seed: int = 0
     window: float = 3600.0
     """At 0, departures stay as they are."""
     step: float = 30.0

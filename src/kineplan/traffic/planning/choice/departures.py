@@ -2,13 +2,14 @@
 
 Each trip has a few dozen *candidate* departures, dense near the present one. Each is driven through the
 ledger. A pass forward along the day finds the best way to reach each candidate, and a pass back reads off the
-day. That is the mode of the posterior over days, which weights each by exp(score / λ).
+day. Gumbel noise on the candidates turns that maximum into a draw weighted by exp(score / λ).
 """
 
 import numpy as np
 
 from kineplan.compiled import inline, int64, part
 from kineplan.traffic.base.arrays import Record, Records
+from kineplan.traffic.base.hashed_random import uniform
 from kineplan.traffic.model.times import departure_after
 from kineplan.traffic.planning.choice.context import (
     Context,
@@ -54,7 +55,7 @@ def draw_departures(context: Context, settings: DrawSettings, work: Workspace, p
                 )
         _travel(context, settings, work, person, origin, candidates)
         if movable:
-            _add_unpunctuality_and_inertia(context, settings, person, origin, candidates)
+            _add_noise_and_inertia(context, settings, person, origin, candidates)
         _join_to_earlier(context, work, person, origin, earlier, candidates)
         count = len(candidates)
     return _read_back(context, work, first, trips, count)
@@ -77,6 +78,8 @@ def _propose(
     finest = min(settings.step, settings.window / half)
     for at in range(len(candidates)):
         steps = float(at - len(candidates) // 2)
+        if steps and settings.temperature:
+            steps += uniform(settings.seed, origin, at) - 0.5
         growth = (settings.window - finest * half) * (steps / half) ** 3
         time = np.rint(context.times.departure[origin] + finest * steps + growth)
         allowed = min(max(time, context.bounds.earliest[origin]), context.bounds.latest[origin])
@@ -144,14 +147,16 @@ def _drive_leg(
 
 
 @inline
-def _add_unpunctuality_and_inertia(
+def _add_noise_and_inertia(
     context: Context, settings: DrawSettings, person: int, origin: int, candidates: Records
 ) -> None:
-    """Add a liking for the present departure, and what unpunctuality would cost."""
+    """Add a liking for the present departure, the Gumbel term, and what unpunctuality would cost."""
     for at in range(len(candidates)):
         candidate = candidates[at]
         candidate.value -= INERTIA * abs(candidate.departure - context.bounds.given[origin])
         candidate.value += settings.least_gain * (at == len(candidates) // 2)
+        if settings.temperature:
+            candidate.value -= settings.temperature * np.log(-np.log(uniform(settings.seed + 1, origin, at)))
         if settings.noise_weight:
             on_the_road = _expected_loss(candidates, at, settings.noise) - candidate.loss
             at_activities = _loss_near_deadlines(context, person, origin, candidate, settings.noise)
