@@ -145,10 +145,10 @@ class Map:
 
     def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The nodes, on one scale in both directions and about the origin."""
-        x = self.network.node_x
-        y = self.network.node_y
         from kineplan.traffic.formats.crs import in_degrees  # Kinetics and swarm need no traffic.
 
+        x = self.network.node_x
+        y = self.network.node_y
         x_scale = np.cos(np.radians(y.mean())) if in_degrees(self.network) else 1.0
         return (x - x.mean()) * x_scale, y - y.mean()
 
