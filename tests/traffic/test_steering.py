@@ -82,7 +82,9 @@ def test_the_controller_needs_nothing_but_counts(town, steered):
 
 
 def test_advice_leaves_the_past_alone(city):
-    incident = closure(city, range(120), 0.0)
+    # At any moment only a car or two are on the way to one link, so six links close.
+    closures = [closure(city, range(first, first + 20), 0.0) for first in range(0, 120, 20)]
+    incident = LinkWindows(*map(np.concatenate, zip(*closures, strict=True)))
     now = incident.start[0] + 600
     day = TrueDay(city, incident, jitter=5, seed=1)
     day.simulation.advance(now)
