@@ -47,9 +47,6 @@ class Attributes:
     def get(self, name: str, default: str = "") -> str:
         return next((each.value for each in self if each.name == name), default)
 
-    def without(self, *names: str) -> "Attributes":
-        return Attributes([each for each in self if each.name not in names])
-
     def with_value(self, name: str, value: str, java_class: str = "") -> "Attributes":
         """These attributes, with one more or with a new value.
 

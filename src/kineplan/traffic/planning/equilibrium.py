@@ -2,8 +2,7 @@
 
 Best responses alone circle round the equilibrium of a bottleneck. So the search starts from the system
 optimum, rebuilds its long queues from the prices of their tokens (see `token_prices`), and only then lets
-drivers
-respond.
+drivers respond.
 """
 
 from dataclasses import dataclass

@@ -157,13 +157,12 @@ def filled_in_again(scenario: Scenario, legs: Legs) -> Legs:
     for mode, rule in scenario.teleports.items():
         if mode in scenario.settings.main_modes:
             continue
-        which = np.flatnonzero(legs.filled_in & legs.by_modes([mode]))
+        filled_in = legs.filled_in & legs.by_modes([mode])
+        which = np.flatnonzero(filled_in)
         if len(which) and isnan(rule.speed):
             beelines = legs.metres[which] / rule.detour
             if rule.on_network:
-                legs = replace(
-                    legs, metres=np.where(legs.filled_in & legs.by_modes([mode]), np.nan, legs.metres)
-                )
+                legs = replace(legs, metres=np.where(filled_in, np.nan, legs.metres))
             legs = with_teleports(network, legs, which, beelines, rule)
     return legs
 

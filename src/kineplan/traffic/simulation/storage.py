@@ -67,9 +67,8 @@ def _catch_up(state: State, number: int, now: int) -> bool:
         clock.spare_holes += 1
     # As in MATSim, credit accrues only while the link holds a vehicle or a hole.
     until = now if link.head[QUEUE] != NONE else min(now, wave.last_due)
-    if (
-        wave.credited == NONE
-    ):  # The first credit is a whole car, unless one has already departed from the link.
+    if wave.credited == NONE:
+        # The first credit is a whole car, unless one has already departed from the link.
         wave.credit = 1.0 if link.credited == NONE else wave.inflow
     elif until > wave.credited:
         wave.credit = min(wave.inflow, wave.credit + (until - wave.credited) * wave.inflow)

@@ -93,7 +93,7 @@ class TokenBuilder:
             rate = 1 / seconds if link < 0 else ("min", 1 / seconds, ("/", self._capacity(link), load))
             self._add_reaction([source], [target], rate)
         for token, next_token, link in self.feedbacks:
-            vehicles_at_capacity = self.capacity[link] * (self.scenario.network.drive_seconds[link] + 1)
+            vehicles_at_capacity = self.capacity[link] * self.scenario.network.free_seconds[link]
             rate = FEEDBACK * DECAY / max(1, vehicles_at_capacity)
             for vehicle in self.on_link[link]:
                 self._add_reaction([token, vehicle], [vehicle], rate)
@@ -212,7 +212,7 @@ class TokenBuilder:
                 if route[k:] not in stages:  # Routes share the species of the links that end them both.
                     name = f"trip {label}_{number + 1} on link {self.scenario.network.link_ids[route[k]]}"
                     stages[route[k:]] = name
-                    seconds = 1 + self.scenario.network.drive_seconds[route[k]] if k > 0 else 1
+                    seconds = self.scenario.network.free_seconds[route[k]] if k > 0 else 1
                     self._add_stage(trip, name, ahead, route[k] if k + 1 < len(route) else -1, seconds)
                     self.on_link[route[k]].append(name)
                 ahead = stages[route[k:]]

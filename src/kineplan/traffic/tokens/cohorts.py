@@ -94,7 +94,7 @@ def choose_routes(scenario: Scenario, given: list[Route], most: int) -> list[Rou
     if len(chosen[0]) < 2:
         return chosen
     via = np.flatnonzero(network.car & (network.capacity > 0)).astype(np.int32)
-    seconds = network.drive_seconds + 1
+    seconds = network.free_seconds
     to_via = fastest_routes(network, np.full_like(via, chosen[0][0]), via)
     from_via = fastest_routes(network, via, np.full_like(via, chosen[0][-1]))
     total = to_via.seconds + from_via.seconds

@@ -109,7 +109,7 @@ class LinkFilter:
         self._without_incidents = ensemble.flow_members()
         scenario = ensemble.scenario
         self.headway = link_parameters(scenario).headway
-        self._drive = scenario.network.drive_seconds + 1.0
+        self._drive = scenario.network.free_seconds
         self._known_losses = scenario.capacity_factors
 
     def prior(self, links: Offsets, time: float, counts: Floats, particles: int) -> Posterior:

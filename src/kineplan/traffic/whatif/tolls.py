@@ -131,9 +131,8 @@ def _tolls(optimum: Day, seconds: int, money: float) -> LinkWindows:
     periods = int(np.nanmax(optimum.leg_arrival, initial=0) + OFFSETS.max()) // seconds + 1
     utils = _token_price_by_period(optimum, seconds, periods)
     utils += HARM_SHARE * _mean_harm(optimum, seconds, periods, KNOCK_ON)
-    utils -= HARM_SHARE * _mean_harm(
-        optimum, seconds, periods, 0.0
-    )  # Drivers allow for the car right behind.
+    # Drivers allow for the car right behind.
+    utils -= HARM_SHARE * _mean_harm(optimum, seconds, periods, 0.0)
     return _as_windows(np.rint(np.maximum(utils, 0) * (100 / money)).astype(np.int32), seconds)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.attributes import as_xml, element_xml
-from kineplan.traffic.formats.matsim.coordinates import CRS
+from kineplan.traffic.formats.matsim.coordinates import with_system
 from kineplan.traffic.formats.matsim.network import BANS
 from kineplan.traffic.formats.xmlfile import escape, escaped
 from kineplan.traffic.model.attributes import NO_ATTRIBUTES, STRING, Attributes
@@ -19,9 +19,7 @@ _VERSION_1_ONLY = ("volume", "nt_category", "nt_type")
 
 def network_xml(network: Network) -> Iterator[str]:
     given = network.attributes
-    in_tag, inner = as_xml(
-        given.network.with_value(CRS, network.crs, STRING) if network.crs else given.network
-    )
+    in_tag, inner = as_xml(with_system(given.network, network.crs) if network.crs else given.network)
     yield xmlfile.DECLARATION + xmlfile.doctype("network", "network_v2")
     yield f"<network{in_tag}>{inner}\n<nodes>\n"
     for node, x, y in zip(network.node_ids, network.node_x.tolist(), network.node_y.tolist(), strict=True):
