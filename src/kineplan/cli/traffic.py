@@ -1,6 +1,5 @@
-"""The commands that run a city's day: plan, simulate and tolls."""
+"""The commands that run a city's day: plan and simulate."""
 
-import math
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -123,33 +122,6 @@ def simulate(
     city = prepare(scenario, out, _day_files(events, geojson), plans=plans, download=download, tolls=tolls)
     day = traffic.simulate(city, jitter=jitter, seed=seed)
     deliver(day, out, *_on_request(day, events, geojson))
-
-
-def tolls(
-    scenario: Name = "synthtown",
-    interval: Annotated[float, typer.Option(min=5, metavar="MINUTES", help="How long each price holds.")] = 5,
-    epochs: Epochs = 20,
-    max_shift: MaxShift = None,
-    download: Download = False,
-    out: Out = OUT,
-    seed: Seed = 0,
-    threads: Threads = None,
-) -> None:
-    """Find link prices that move selfish drivers towards the optimum."""
-    from kineplan import traffic
-    from kineplan.traffic.whatif.tolls import TOLLS_FILE
-
-    city = prepare(scenario, out, [TOLLS_FILE], download=download, threads=threads)
-    result = traffic.design_tolls(
-        city, interval=interval, epochs=epochs, max_shift=max_shift, seed=seed, threads=threads
-    )
-    print(f"\n{result}\n")
-    if not len(result.tolls.link):
-        print("No tolls were found that improve on the equilibrium, so the file charges none.")
-    elif not math.isnan(result.gap_closed):
-        print(f"The tolls close {result.gap_closed:.0%} of the gap between the equilibrium and the optimum.")
-    result.write(out)
-    print(f"The tolls are in {out / TOLLS_FILE}")
 
 
 def _day_files(events: bool, geojson: bool) -> list[str]:

@@ -11,6 +11,11 @@ from typing import Literal, NamedTuple
 EndRule = Literal["tryEndTimeThenDuration", "minOfDurationAndEndTime", "endTimeOnly"]
 Dynamics = Literal["queue", "withHoles", "kinematicWaves"]
 InflowRule = Literal["INFLOW_FROM_FDIAG", "NR_OF_LANES_FROM_FDIAG", "MAX_CAP_FOR_ONE_LANE"]
+AccessType = Literal[
+    "none", "accessEgressModeToLink", "walkConstantTimeToLink", "accessEgressModeToLinkPlusTimeConstant"
+]
+"""MATSim's `accessEgressType`. The last two take seconds from the link's attributes."""
+VehicleSource = Literal["defaultVehicle", "modeVehicleTypesFromVehiclesData", "fromVehiclesData"]
 WALKS = ("transit_walk", "access_walk", "egress_walk", "non_network_walk")
 """Modes that count as "walk" unless they have parameters of their own."""
 
@@ -115,3 +120,24 @@ class Teleport(NamedTuple):
     """Whether it is routed over the links that are open to it, as MATSim's `networkModes` are."""
     speed_attribute: str = ""
     """The attribute that gives a person a `speed` of her own."""
+
+
+USUAL_TELEPORTS = {
+    "walk": Teleport(speed=3 / 3.6),
+    "bike": Teleport(speed=15 / 3.6),
+    "undefined": Teleport(speed=50 / 3.6),
+    "pt": Teleport(factor=2.0),
+    "ride": Teleport(factor=1.0),
+}
+
+
+@dataclass(frozen=True)
+class TripRules:
+    """What a new trip needs, besides the scenario's roads, timetable and teleports."""
+
+    teleports: Mapping[str, Teleport] = field(default_factory=USUAL_TELEPORTS.copy)
+    """Those of the modes on offer that the given plans do not use."""
+    access_type: AccessType = "none"
+    vehicle_source: VehicleSource = "defaultVehicle"
+    vehicles: Mapping[str, int] = field(default_factory=dict)
+    """By id, each private vehicle's position in the scenario's `vehicle_types`."""

@@ -12,6 +12,7 @@ import numpy as np
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Objects, Offsets, objects, owners
 from kineplan.traffic.base.frozen import Frozen, derived
 from kineplan.traffic.model.attributes import NO_ATTRIBUTES, Attributes
+from kineplan.traffic.model.parameters import Teleport
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,12 +45,18 @@ class ActivityDetails(Frozen):
     end_time: Floats
     """As in the file. Times that it notes besides, such as a `start_time`, hold only while these two do."""
     duration: Floats
+    point_x: Floats
+    """Where teleported legs and walks to the road begin, if the activity has a facility or only a link."""
+    point_y: Floats
+    is_off_link: Flags
+    """Whether it or its facility has coordinates."""
 
     @classmethod
     def blank(cls, activities: int) -> "ActivityDetails":
         unset = np.full(activities, np.nan)
         attributes = objects(NO_ATTRIBUTES, activities)
-        return cls(attributes, objects("", activities), np.ones(activities, np.bool_), unset, unset)
+        everywhere = np.ones(activities, np.bool_)
+        return cls(attributes, objects("", activities), everywhere, unset, unset, unset, unset, everywhere)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +101,28 @@ class Population(Frozen):
         origin = np.flatnonzero(self.has_trip)
         return origin, origin + 1
 
+    @derived
+    def points(self) -> tuple[Floats, Floats]:
+        """By activity, the x and y between which MATSim teleports."""
+        details = self.activity_details
+        is_own = np.isnan(details.point_x)
+        return np.where(is_own, self.x, details.point_x), np.where(is_own, self.y, details.point_y)
+
+    def speeds(self, rule: Teleport) -> Floats:
+        """Each person's speed by a rule: her own if it names an attribute of hers; NaN if that is wrong."""
+        if not rule.speed_attribute:
+            return np.full(len(self), rule.speed)
+        texts = (attributes.get(rule.speed_attribute) for attributes in self.person_details.attributes)
+        return np.array([_speed(text) if text else rule.speed for text in texts])
+
     def of_first_activity(self, values: np.ndarray, otherwise: object = np.nan) -> np.ndarray:
         """By person, the value of her first activity, or `otherwise` if she has none."""
         position = np.where(np.diff(self.first) > 0, self.first[:-1], len(values))
         return np.append(values, [otherwise])[position]
+
+
+def _speed(text: str) -> float:
+    try:
+        return float(text) if float(text) > 0 else np.nan
+    except ValueError:
+        return np.nan

@@ -7,9 +7,10 @@ from pathlib import Path
 from kineplan.traffic.base.frozen import Frozen
 from kineplan.traffic.model.link_changes import LinkChanges
 from kineplan.traffic.model.network import Network
-from kineplan.traffic.model.parameters import Scoring, Settings, Teleport
+from kineplan.traffic.model.parameters import Scoring, Settings, Teleport, TripRules
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.population import Population
+from kineplan.traffic.model.replanning import STANDARD, Replanning
 from kineplan.traffic.model.transit import RouterSettings, Timetable
 from kineplan.traffic.model.vehicles import VehicleType
 from kineplan.traffic.model.windows import LinkWindows
@@ -44,6 +45,12 @@ class Scenario(Frozen):
     """The files that were read, which no output may replace."""
     original: "Original | None" = None
     """None, unless the scenario comes from MATSim's files."""
+    replanning: Replanning = STANDARD
+    trip_rules: TripRules = field(default_factory=TripRules)
+
+    def teleport(self, mode: str) -> Teleport | None:
+        """How long a leg by a mode takes, whether the given plans use it or not."""
+        return self.teleports.get(mode) or self.trip_rules.teleports.get(mode)
 
     def with_notes(self, *notes: str) -> "Scenario":
         return replace(self, notes=(*self.notes, *notes))

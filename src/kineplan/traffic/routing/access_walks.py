@@ -6,34 +6,17 @@ nearest point of the link. An activity that has no coordinates is on its link, a
 
 from dataclasses import replace
 from functools import cache
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.traffic.base.arrays import Flags, Floats, Offsets, objects, offsets
+from kineplan.traffic.base.arrays import Offsets, objects, offsets
 from kineplan.traffic.model.attributes import NO_ATTRIBUTES, STRING, Attributes
 from kineplan.traffic.model.network import Network
+from kineplan.traffic.model.parameters import USUAL_TELEPORTS, Teleport
 from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.snapping import nearest_links, nearest_points
-
-AccessType = Literal[
-    "none", "accessEgressModeToLink", "walkConstantTimeToLink", "accessEgressModeToLinkPlusTimeConstant"
-]
-"""MATSim's `accessEgressType`. The last two take seconds from the link's attributes."""
-
-
-class Walkers(NamedTuple):
-    """How the people at each activity walk to the road."""
-
-    mode: str
-    access_type: AccessType
-    detour: float
-    x: Floats
-    y: Floats
-    is_off_link: Flags
-    speed: Floats
 
 
 def bare_legs(legs: Legs, modes: tuple[str, ...]) -> Offsets:
@@ -41,8 +24,19 @@ def bare_legs(legs: Legs, modes: tuple[str, ...]) -> Offsets:
     return np.flatnonzero(legs.by_modes(modes) & (np.diff(legs.first) == 1)[legs.origin])
 
 
-def on_open_links(network: Network, legs: Legs, which: Offsets, walkers: Walkers) -> Legs:
+def access_mode(scenario: Scenario) -> tuple[str, Teleport]:
+    """The mode of the walks, and its rule. Where walking is routed on the network, they have their own."""
+    walk = scenario.teleport("walk") or USUAL_TELEPORTS["walk"]
+    if walk.speed > 0:
+        return "walk", walk
+    return "non_network_walk", scenario.teleport("non_network_walk") or USUAL_TELEPORTS["walk"]
+
+
+def on_open_links(scenario: Scenario, legs: Legs, which: Offsets) -> Legs:
     """Move the ends of some unrouted legs off links closed to their mode, to the nearest open one."""
+    network = scenario.network
+    is_off_link = scenario.population.activity_details.is_off_link
+    x, y = scenario.population.points
     ends = [legs.start_link.copy(), legs.end_link.copy()]
     for number, mode in enumerate(legs.modes):
         own = which[(legs.mode[which] == number) & legs.filled_in[which]]
@@ -50,27 +44,28 @@ def on_open_links(network: Network, legs: Legs, which: Offsets, walkers: Walkers
             continue
         for side, links in enumerate(ends):
             moved = own[(links[own] >= 0) & ~network.open_to(mode)[links[own].clip(0)]]
-            moved = moved[walkers.is_off_link[legs.origin[moved] + side]]
+            moved = moved[is_off_link[legs.origin[moved] + side]]
             activity = legs.origin[moved] + side
             if len(moved):
-                links[moved] = nearest_links(network, walkers.x[activity], walkers.y[activity], mode)[0]
+                links[moved] = nearest_links(network, x[activity], y[activity], mode)[0]
     return replace(legs, start_link=ends[0], end_link=ends[1])
 
 
-def with_access_walks(scenario: Scenario, legs: Legs, which: Offsets, walkers: Walkers) -> Legs:
+def with_access_walks(scenario: Scenario, legs: Legs, which: Offsets) -> Legs:
     """`legs` with a walk before each of `which`, and one after, where its activities are off its links."""
     link = scenario.population.link
+    is_off_link = scenario.population.activity_details.is_off_link
     origin = legs.origin[which]
-    before = walkers.is_off_link[origin] | (link[origin] != legs.start_link[which])
-    after = walkers.is_off_link[origin + 1] | (link[origin + 1] != legs.end_link[which])
+    before = is_off_link[origin] | (link[origin] != legs.start_link[which])
+    after = is_off_link[origin + 1] | (link[origin + 1] != legs.end_link[which])
     walked = before | after
     if not walked.any():
         return legs
     origin, before, after = origin[walked], before[walked], after[walked]
     main = legs.of_trips(origin)
     main = replace(main, stage_kinds=tuple(f"{mode} interaction" for mode in main.modes))
-    access, to_stage = _walks(scenario.network, main, origin, walkers, "access")
-    egress, from_stage = _walks(scenario.network, main, origin + 1, walkers, "egress")
+    access, to_stage = _walks(scenario, main, origin, "access")
+    egress, from_stage = _walks(scenario, main, origin + 1, "egress")
     parts = [
         replace(access, start_link=link[origin], stage=to_stage),
         replace(main, stage=np.where(after, from_stage, main.stage)),
@@ -84,18 +79,22 @@ def with_access_walks(scenario: Scenario, legs: Legs, which: Offsets, walkers: W
     return legs.with_trips(origin, replace(in_turn, first=offsets(kept.sum(axis=1))))
 
 
-def _walks(
-    network: Network, main: Legs, activity: np.ndarray, walkers: Walkers, side: str
-) -> tuple[Legs, np.ndarray]:
+def _walks(scenario: Scenario, main: Legs, activity: np.ndarray, side: str) -> tuple[Legs, np.ndarray]:
     """The walks between activities and one end of the `main` legs, and the stage activities at that end."""
+    network = scenario.network
+    people = scenario.population
+    access_type = scenario.trip_rules.access_type
+    walk, rule = access_mode(scenario)
+    x, y = (each[activity] for each in people.points)
+    speed = people.speeds(rule)[people.person[activity]]
     link = main.start_link if side == "access" else main.end_link
     stage = main.stage.copy()
     stage["kind"] = main.mode
-    stage["x"], stage["y"] = nearest_points(network, link, walkers.x[activity], walkers.y[activity])
+    stage["x"], stage["y"] = nearest_points(network, link, x, y)
     stage["duration"] = 0
-    metres = walkers.detour * np.hypot(stage["x"] - walkers.x[activity], stage["y"] - walkers.y[activity])
-    seconds = np.floor(metres / walkers.speed[activity]) * (walkers.access_type != "walkConstantTimeToLink")
-    if "Constant" in walkers.access_type:
+    metres = rule.detour * np.hypot(stage["x"] - x, stage["y"] - y)
+    seconds = np.floor(metres / speed) * (access_type != "walkConstantTimeToLink")
+    if "Constant" in access_type:
         seconds += [
             _constant(network, each, f"{side}time_{main.modes[mode]}")
             for each, mode in zip(link, main.mode, strict=True)
@@ -107,7 +106,7 @@ def _walks(
         mode=np.ones(len(link)),
         seconds=seconds,
         metres=metres,
-        modes=("car", walkers.mode),
+        modes=("car", walk),
         stage_kinds=main.stage_kinds,
     )
     return walks, stage

@@ -15,7 +15,13 @@ from kineplan.traffic.formats.problems import Problems
 
 TOLLS_INSTRUCTION = "kineplan-tolls"
 """Names a toll file where MATSim does not look: without its road-pricing extension it refuses that module."""
-_RENAMED = {"plancalcscore": "scoring", "controler": "controller", "planscalcroute": "routing"}
+_RENAMED = {
+    "plancalcscore": "scoring",
+    "controler": "controller",
+    "planscalcroute": "routing",
+    "strategy": "replanning",
+    "changelegmode": "changemode",
+}
 _CURRENT_NAMES = ("scoring", "controller", "routing", "replanning")
 
 

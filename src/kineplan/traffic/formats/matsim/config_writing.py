@@ -9,13 +9,20 @@ import numpy as np
 
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.config import TOLLS_INSTRUCTION, module_key
+from kineplan.traffic.formats.matsim.replanning import search_parameters
 from kineplan.traffic.formats.matsim.scoring import ACTIVITY_TIMES, MODE_RATES, RATES, is_read
-from kineplan.traffic.formats.matsim.teleports import DEFAULTS
-from kineplan.traffic.model.parameters import WALKS, ActivityScoring, Scoring, Teleport, standard_modes
+from kineplan.traffic.model.parameters import (
+    USUAL_TELEPORTS,
+    WALKS,
+    ActivityScoring,
+    Scoring,
+    Teleport,
+    standard_modes,
+)
+from kineplan.traffic.model.replanning import Annealing, Replanning
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.scoring.tastes import TASTE_RATES
 
-_STRATEGIES = {"ChangeExpBeta": 0.8, "ReRoute": 0.1, "TimeAllocationMutator": 0.1}
 _TOLLS_ADVICE = """ MATSim charges these tolls with its roadpricing extension and this module:
 <module name="roadpricing">
 \t<param name="tollLinksFile" value="{}"/>
@@ -107,11 +114,53 @@ class ConfigDocument:
                 teleportedModeSpeed=rule.speed if rule.speed > 0 else None,
                 teleportedModeFreespeedFactor=rule.factor if rule.factor > 0 else None,
             )
-        self.set("strategy", fractionOfIterationsToDisableInnovation=0.8)
+
+    def set_replanning(self, scenario: Scenario) -> None:
+        """Replace the strategies, and set what else differs from the search that the config had."""
+        new = scenario.replanning
+        old = scenario.original.scenario.replanning if scenario.original else Replanning()
+        had_strategies = False
+        for module in self._modules("strategy"):
+            for child in module.xpath("param | parameterset"):
+                if child.tag == "parameterset" or child.get("name", "").lower().startswith("module"):
+                    module.remove(child)
+                    had_strategies = True
         for group in scenario.population.groups:
-            for name, weight in _STRATEGIES.items():
-                values = {"strategyName": name, "weight": weight, "subpopulation": group or None}
-                self._add_set(self._module("strategy"), "strategysettings", **values)
+            for strategy in new.of_subpopulation(group):
+                self._add_set(
+                    self._module("strategy"),
+                    "strategysettings",
+                    strategyName=strategy.name,
+                    weight=strategy.weight,
+                    subpopulation=group or None,
+                    disableAfterIteration=int(strategy.disable_after)
+                    if isfinite(strategy.disable_after)
+                    else None,
+                )
+        stated = search_parameters(old if had_strategies else Replanning())
+        for (module, name), value in search_parameters(new).items():
+            if value != stated[module, name] or (self.has(module, name) and not had_strategies):
+                self.set(module, **{name: value})
+        if new.annealing != old.annealing:
+            self._set_annealing(new.annealing)
+
+    def _set_annealing(self, variables: tuple[Annealing, ...]) -> None:
+        for module in self._modules("ReplanningAnnealer"):
+            for child in module.xpath("parameterset"):
+                module.remove(child)
+        self.set("ReplanningAnnealer", activateAnnealingModule=bool(variables))
+        for each in variables:
+            self._add_set(
+                self._module("ReplanningAnnealer"),
+                "AnnealingVariable",
+                annealParameter=each.parameter,
+                annealType=each.schedule,
+                subpopulation=each.subpopulation or None,
+                startValue=each.start if isfinite(each.start) else None,
+                endValue=each.end,
+                shapeFactor=each.shape,
+                halfLife=each.half_life,
+            )
 
     def text(self) -> str:
         self._etree.indent(self._root, "\t")
@@ -186,11 +235,13 @@ def _teleports(scenario: Scenario) -> dict[str, Teleport]:
     legs = scenario.plans.legs
     rules = {mode: rule for mode, rule in scenario.teleports.items() if mode not in WALKS}
     for mode in legs.modes[1:]:
-        if mode not in rules and mode not in DEFAULTS and mode not in WALKS:
+        if mode not in rules and mode not in USUAL_TELEPORTS and mode not in WALKS:
             own = legs.by_modes([mode])
             rules[mode] = Teleport(
                 speed=float(np.sum(legs.metres[own]) / max(np.sum(legs.seconds[own]), 1)) or 1.0
             )
-    if all(rule == DEFAULTS.get(mode) for mode, rule in rules.items()):
+    if all(rule == USUAL_TELEPORTS.get(mode) for mode, rule in rules.items()):
         return {}
-    return DEFAULTS | {"non_network_walk": DEFAULTS["walk"]} | rules  # Naming one mode clears the defaults.
+    return (
+        USUAL_TELEPORTS | {"non_network_walk": USUAL_TELEPORTS["walk"]} | rules
+    )  # Naming one mode clears the defaults.

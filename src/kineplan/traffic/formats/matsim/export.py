@@ -99,6 +99,8 @@ class _Export:
             self._add_other_files()
         else:
             self.config.add_defaults(scenario)
+        if not (self.as_read and scenario.replanning == self.as_read.replanning):
+            self.config.set_replanning(scenario)
         for content in self.files.values():
             if isinstance(content, Path):
                 self._refuse_if_changed(content)

@@ -6,22 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.traffic.base.arrays import Flags, Floats
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.coordinates import declared_system, transformed
-from kineplan.traffic.formats.matsim.steps import Steps
+from kineplan.traffic.formats.matsim.steps import Points, Steps
 from kineplan.traffic.formats.network_checks import NO_LINK, UNKNOWN_LINK, snap
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.model.network import Network
-
-
-class Points(NamedTuple):
-    """By step."""
-
-    x: Floats
-    y: Floats
-    is_off_link: Flags
-    """Which have coordinates, and not just a link."""
 
 
 class _Facility(NamedTuple):

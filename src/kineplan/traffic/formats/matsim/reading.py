@@ -6,21 +6,25 @@ from typing import Any
 
 from kineplan.outputs import StrPath
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.crs import in_degrees
 from kineplan.traffic.formats.matsim.change_events import read_changes
 from kineplan.traffic.formats.matsim.config import Config, find_config, stamps
 from kineplan.traffic.formats.matsim.coordinates import declared_system, in_global_system, transformed
 from kineplan.traffic.formats.matsim.demand import completed, located_steps, with_links_for_modes
 from kineplan.traffic.formats.matsim.network import read_network
+from kineplan.traffic.formats.matsim.replanning import read_replanning
 from kineplan.traffic.formats.matsim.scoring import read_scoring
-from kineplan.traffic.formats.matsim.settings import read_settings, uses_transit
-from kineplan.traffic.formats.matsim.steps import Steps
-from kineplan.traffic.formats.matsim.teleports import read_teleports
+from kineplan.traffic.formats.matsim.settings import access_type, read_settings, uses_transit
+from kineplan.traffic.formats.matsim.steps import Points, Steps
+from kineplan.traffic.formats.matsim.teleports import offered_teleports, read_teleports
 from kineplan.traffic.formats.matsim.timetable import read_router_settings, read_timetable
 from kineplan.traffic.formats.matsim.tolls import toll_windows
 from kineplan.traffic.formats.matsim.unmodelled import unmodelled
-from kineplan.traffic.formats.matsim.vehicles import private_fleet, read_fleet
+from kineplan.traffic.formats.matsim.vehicles import private_fleet, read_fleet, vehicle_source
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.model.network import Network
+from kineplan.traffic.model.parameters import TripRules
+from kineplan.traffic.model.replanning import Replanning
 from kineplan.traffic.model.scenario import Original, Scenario
 from kineplan.traffic.model.transit import Timetable
 from kineplan.traffic.model.vehicles import Fleet
@@ -43,6 +47,7 @@ def read_scenario(
     problems = Problems()
     config = Config(find_config(Path(path)), problems, downloads=download)
     settings = read_settings(config)
+    replanning = read_replanning(config)
     network = fleet = steps = points = None
     supply: dict[str, Any] = {}
     with problems.carry_on():
@@ -53,17 +58,27 @@ def read_scenario(
         supply = _supply(config, network, problems)
     with problems.carry_on():
         plans_file = config["plans"].needed_file("inputPlansFile") if plans is None else Path(plans)
-        steps, points = located_steps(config, plans_file, network, settings, problems)
-        demand = _demand(config, steps, None)
+        steps, points = located_steps(config, plans_file, network, settings, replanning, problems)
+        demand = _demand(config, steps, points, None)
     if network and fleet and steps:
-        network = with_links_for_modes(network, config, steps, problems)
+        network = with_links_for_modes(network, config, steps, replanning, problems)
         name = config.path.resolve().parent.name
-        scenario = Scenario(name, network, **demand, **supply, settings=settings, vehicle_types=fleet.types)
+        rules = _trip_rules(config, network, replanning, fleet)
+        scenario = Scenario(
+            name,
+            network,
+            **demand,
+            **supply,
+            settings=settings,
+            vehicle_types=fleet.types,
+            replanning=replanning,
+            trip_rules=rules,
+        )
         problems.notes += unmodelled(config, steps, scenario)
         if points:
             with problems.carry_on():
                 refuse_idle_tolls(scenario, scenario.tolls)
-            scenario = completed(scenario, config, fleet, steps, points, problems, threads)
+            scenario = completed(scenario, config, steps, points, problems, threads)
     problems.stop_if_any(with_notes=True)
     inputs = tuple(dict.fromkeys(file.resolve() for file in (config.path, plans_file, *config.files())))
     scenario = replace(scenario, notes=tuple(problems.notes), inputs=inputs)
@@ -82,13 +97,15 @@ def read_plans(scenario: Scenario, path: StrPath, *, threads: int | None = None)
     problems = Problems()
     original = scenario.original
     config = Config(original.config, problems) if original else Config.empty(scenario.name, problems)
-    fleet = private_fleet(config, problems)
-    steps, points = located_steps(config, Path(path), scenario.network, scenario.settings, problems)
-    network = with_links_for_modes(scenario.network, config, steps, problems)
-    read = replace(scenario, network=network, **_demand(config, steps, scenario))
+    replanning = scenario.replanning
+    steps, points = located_steps(
+        config, Path(path), scenario.network, scenario.settings, replanning, problems
+    )
+    network = with_links_for_modes(scenario.network, config, steps, replanning, problems)
+    read = replace(scenario, network=network, **_demand(config, steps, points, scenario))
     problems.notes += unmodelled(config, steps, read)
     if points:
-        read = completed(read, config, fleet, steps, points, problems, threads)
+        read = completed(read, config, steps, points, problems, threads)
     problems.stop_if_any(with_notes=True)
     file = Path(path).resolve()
     if original:
@@ -100,12 +117,12 @@ def read_plans(scenario: Scenario, path: StrPath, *, threads: int | None = None)
     return replace(read, notes=notes, original=original).with_inputs(file)
 
 
-def _demand(config: Config, steps: Steps, known: Scenario | None) -> dict[str, Any]:
+def _demand(config: Config, steps: Steps, points: Points | None, known: Scenario | None) -> dict[str, Any]:
     """The fields of a scenario that depend on its plans.
 
     The parameters of a `known` one go before the config's.
     """
-    population, plans = steps.divided()
+    population, plans = steps.divided(points)
     teleports = read_teleports(config["routing"], plans.legs.modes)
     return {
         "population": population,
@@ -113,6 +130,12 @@ def _demand(config: Config, steps: Steps, known: Scenario | None) -> dict[str, A
         "scoring": read_scoring(config["scoring"], population, plans.legs, known),
         "teleports": teleports | dict(known.teleports if known else {}),
     }
+
+
+def _trip_rules(config: Config, network: Network, replanning: Replanning, fleet: Fleet) -> TripRules:
+    """Where coordinates are degrees, no distance is known, and so nothing can be teleported."""
+    teleports = {} if in_degrees(network) else offered_teleports(config["routing"], replanning.offered_modes)
+    return TripRules(teleports, access_type(config), vehicle_source(config), fleet.vehicles)
 
 
 def _network(config: Config, problems: Problems) -> Network:

@@ -6,8 +6,7 @@ from typing import Any, get_args
 
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.config import Config
-from kineplan.traffic.model.parameters import Dynamics, EndRule, InflowRule, Settings
-from kineplan.traffic.routing.access_walks import AccessType
+from kineplan.traffic.model.parameters import AccessType, Dynamics, EndRule, InflowRule, Settings
 
 _NEWER_THAN_2019 = {
     "routing": ("accessEgressType", "insertingAccessEgressWalk", "networkRouteConsistencyCheck"),

@@ -7,6 +7,7 @@ as links below 0 and NaN for coordinates, which `places` fills in.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,15 @@ NO_LEG = -1
 
 def is_stage_type(kind: str) -> bool:
     return kind.endswith(" interaction")
+
+
+class Points(NamedTuple):
+    """By step."""
+
+    x: Floats
+    y: Floats
+    is_off_link: Flags
+    """Which have coordinates, and not just a link."""
 
 
 @dataclass
@@ -90,11 +100,13 @@ class Steps:
     def leg_place(self, leg: int) -> str:
         return self.place(self.legs[leg])
 
-    def divided(self) -> tuple[Population, Plans]:
+    def divided(self, points: Points | None) -> tuple[Population, Plans]:
         """The real activities go to the population, and the stage activities with the legs."""
         is_stage = self.is_stage
         real = self.real
         kinds, kind = _renumbered(self.kinds, self.kind[real])
+        x, y, is_off_link = points or (self.x, self.y, self.has_coordinates)
+        is_own = (x == self.x) & (y == self.y)
         plans = Plans(self.end_time[real], self.duration[real], self._legs(real, is_stage))
         population = Population(
             ids=self.ids,
@@ -112,6 +124,9 @@ class Steps:
                 has_coordinates=self.has_coordinates[real],
                 end_time=plans.end_time,
                 duration=plans.duration,
+                point_x=np.where(is_own, np.nan, x)[real],
+                point_y=np.where(is_own, np.nan, y)[real],
+                is_off_link=is_off_link[real],
             ),
             groups=self.groups,
             attributes=self.attributes,

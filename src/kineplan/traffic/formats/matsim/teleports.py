@@ -5,31 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from kineplan.traffic.base.arrays import Floats
-from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.crs import in_degrees
 from kineplan.traffic.formats.matsim.config import Params
-from kineplan.traffic.formats.matsim.places import Points
-from kineplan.traffic.formats.matsim.steps import Steps
+from kineplan.traffic.formats.matsim.steps import Points, Steps
 from kineplan.traffic.formats.problems import Problems
-from kineplan.traffic.model.parameters import WALKS, Teleport
+from kineplan.traffic.model.parameters import USUAL_TELEPORTS, WALKS, Teleport
 from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.population import Population
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.routing.filling import with_teleports
-
-DEFAULTS = {
-    "walk": Teleport(speed=3 / 3.6),
-    "bike": Teleport(speed=15 / 3.6),
-    "undefined": Teleport(speed=50 / 3.6),
-    "pt": Teleport(factor=2.0),
-    "ride": Teleport(factor=1.0),
-}
 
 
 def read_teleports(routing: Params, modes: tuple[str, ...]) -> dict[str, Teleport]:
     """The rule of each of `modes` that has one, and those of the walks that trips may gain."""
     rules = {mode: _teleport(routing, mode) for mode in (*modes, "walk", "non_network_walk") if mode != "car"}
     return {mode: rule for mode, rule in rules.items() if rule}
+
+
+def offered_teleports(routing: Params, modes: tuple[str, ...]) -> dict[str, Teleport]:
+    """The rules of the `modes` that MATSim can route. For it, one parameter set ends all the defaults."""
+    named = {each.text("mode") for each in routing.each("teleportedModeParameters")}
+    routed = named | routing.names("networkModes")
+    return read_teleports(routing, tuple(mode for mode in modes if mode in routed or not named))
 
 
 def _teleport(routing: Params, mode: str) -> Teleport | None:
@@ -47,22 +44,19 @@ def _teleport(routing: Params, mode: str) -> Teleport | None:
         return Teleport(speed, factor, detour, speed_attribute=params.text("personSpeedAttribute"))
     if mode in WALKS:
         walk = _teleport(routing, "walk")
-        return walk if walk and walk.speed > 0 else DEFAULTS["walk"]
-    return DEFAULTS[mode]._replace(detour=detour) if mode in DEFAULTS else None
+        return walk if walk and walk.speed > 0 else USUAL_TELEPORTS["walk"]
+    return USUAL_TELEPORTS[mode]._replace(detour=detour) if mode in USUAL_TELEPORTS else None
 
 
 def person_speeds(people: Population, rule: Teleport, problems: Problems) -> Floats:
-    """Each person's speed by a rule: her own if it names an attribute that she has."""
-    speeds = np.full(len(people), rule.speed)
-    if rule.speed_attribute:
-        texts = [attributes.get(rule.speed_attribute) for attributes in people.person_details.attributes]
-        speeds = np.array([xmlfile.number(text) if text else rule.speed for text in texts])
+    """`people.speeds`, with a fault for each who has a wrong one."""
+    speeds = people.speeds(rule)
+    if name := rule.speed_attribute:
+        texts = [attributes.get(name) for attributes in people.person_details.attributes]
         problems.each(
-            ~(speeds > 0) & np.array([bool(text) for text in texts]),
-            lambda i: (
-                f"Person {people.ids[i]!r} has the {rule.speed_attribute} {texts[i]!r}. Give metres a second."
-            ),
-            rule.speed_attribute,
+            np.isnan(speeds) & np.array([bool(text) for text in texts]),
+            lambda i: f"Person {people.ids[i]!r} has the {name} {texts[i]!r}. Give metres a second.",
+            name,
         )
     return speeds
 

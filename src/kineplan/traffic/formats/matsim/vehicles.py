@@ -1,9 +1,9 @@
 """MATSim's vehicles file, versions 1 and 2, and which type of vehicle each leg drives."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import inf, isfinite
 from pathlib import Path
+from typing import Any, get_args
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -12,12 +12,12 @@ from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.attributes import other_attributes, used
 from kineplan.traffic.formats.matsim.config import Config
 from kineplan.traffic.formats.problems import Place, Problems
+from kineplan.traffic.model.own_vehicles import vehicle_type
+from kineplan.traffic.model.parameters import VehicleSource
 from kineplan.traffic.model.plans import Legs
-from kineplan.traffic.model.population import Population
-from kineplan.traffic.model.sampling import listed_vehicles
+from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.vehicles import Fleet, VehicleType
 
-SOURCES = ("defaultVehicle", "modeVehicleTypesFromVehiclesData", "fromVehiclesData")
 MOST_PLACES = 2**30
 
 
@@ -77,24 +77,28 @@ def _vehicle_type(path: Path, element: Element, problems: Problems) -> VehicleTy
 
 def private_fleet(config: Config, problems: Problems) -> Fleet:
     """The vehicles that persons drive. Its first type is the standard car."""
-    if config["qsim"].choice("vehiclesSource", SOURCES) == SOURCES[0]:
+    if vehicle_source(config) == "defaultVehicle":
         return Fleet((VehicleType(),))
     fleet = read_fleet(config["vehicles"].needed_file("vehiclesFile"), problems)
     return Fleet((VehicleType(), *fleet.types), {name: kind + 1 for name, kind in fleet.vehicles.items()})
 
 
+def vehicle_source(config: Config) -> VehicleSource:
+    source: Any = config["qsim"].choice("vehiclesSource", get_args(VehicleSource))
+    return source
+
+
 def with_vehicle_types(
-    config: Config, fleet: Fleet, people: Population, legs: Legs, drives: np.ndarray, place: Place
+    config: Config, scenario: Scenario, legs: Legs, drives: np.ndarray, place: Place
 ) -> Legs:
     """`legs` with the type of vehicle for each that `drives`, by the config's `vehiclesSource`."""
-    source = config["qsim"].choice("vehiclesSource", SOURCES)
-    if source == SOURCES[0]:
+    if scenario.trip_rules.vehicle_source == "defaultVehicle":
         return legs
-    find = _by_mode(fleet, people) if source == SOURCES[1] else _by_id(fleet, people, legs)
     types = legs.vehicle_type.copy()
     which = np.flatnonzero(drives)
-    for leg, person in zip(which.tolist(), people.person[legs.origin[which]].tolist(), strict=True):
-        found = find(leg, person, legs.modes[legs.mode[leg]])
+    persons = scenario.population.person[legs.origin[which]]
+    for leg, person in zip(which.tolist(), persons.tolist(), strict=True):
+        found = vehicle_type(scenario, person, legs.modes[legs.mode[leg]], legs.vehicle[leg])
         if isinstance(found, str):
             file = config["vehicles"].file("vehiclesFile")
             config["vehicles"].problems.fault(
@@ -103,31 +107,3 @@ def with_vehicle_types(
         else:
             types[leg] = found
     return replace(legs, vehicle_type=types)
-
-
-Finder = Callable[[int, int, str], int | str]
-"""Takes a leg, its person and its mode. Gives the type, or words for what is missing."""
-
-
-def _by_mode(fleet: Fleet, people: Population) -> Finder:
-    """The type that has the mode's name, unless the person's attributes name another."""
-    numbers = {each.name: number for number, each in enumerate(fleet.types) if number}
-
-    def find(leg: int, person: int, mode: str) -> int | str:
-        name = listed_vehicles(people.person_details.attributes[person], "vehicleTypes").get(mode, mode)
-        return numbers.get(name, f"the vehicle type {name!r}")
-
-    return find
-
-
-def _by_id(fleet: Fleet, people: Population, legs: Legs) -> Finder:
-    """The type of the vehicle that the route names, or the person's attributes, or else her id."""
-
-    def find(leg: int, person: int, mode: str) -> int | str:
-        named = legs.vehicle[leg] or listed_vehicles(people.person_details.attributes[person]).get(mode)
-        names = [named] if named else [f"{people.ids[person]}_{mode}", people.ids[person]]
-        return next(
-            (fleet.vehicles[name] for name in names if name in fleet.vehicles), f"the vehicle {names[-1]!r}"
-        )
-
-    return find
