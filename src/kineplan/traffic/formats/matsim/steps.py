@@ -100,7 +100,7 @@ class Steps:
     def leg_place(self, leg: int) -> str:
         return self.place(self.legs[leg])
 
-    def divided(self, points: Points | None) -> tuple[Population, Plans]:
+    def divided(self, points: Points | None = None) -> tuple[Population, Plans]:
         """The real activities go to the population, and the stage activities with the legs."""
         is_stage = self.is_stage
         real = self.real
