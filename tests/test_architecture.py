@@ -23,8 +23,8 @@ MAY_IMPORT = {  # Besides itself and the shared top-level modules.
     "cli": {"tables", "kinetics", "swarm", "traffic", "report"},
 }
 TRAFFIC_LAYERS = """
-    base model scoring routing records frames formats builtin loading results simulation planning whatif
-    tokens tracking steering baselines
+    base model scoring routing records frames formats builtin loading results checkpoints simulation
+    coevolution planning whatif tokens tracking steering baselines
 """.split()  # noqa: SIM905
 
 

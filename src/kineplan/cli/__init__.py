@@ -13,12 +13,13 @@ import sys
 import typer
 
 from kineplan import KineplanError, __version__
-from kineplan.cli import compare, kinetics, scenarios, swarm, tolls, tracking, traffic, whatif
+from kineplan.cli import compare, kinetics, run, scenarios, swarm, tolls, tracking, traffic, whatif
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 app.command()(traffic.plan)
+app.command()(run.run)
 app.command()(traffic.simulate)
 app.command()(tolls.tolls)
 app.command()(compare.compare)

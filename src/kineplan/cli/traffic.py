@@ -75,7 +75,7 @@ def plan(
     city = prepare(
         scenario,
         out,
-        [PLANS_FILE, *_day_files(events, geojson)],
+        [PLANS_FILE, *day_files(events, geojson)],
         plans=plans,
         download=download,
         tolls=tolls,
@@ -96,7 +96,7 @@ def plan(
         )
     except traffic.Interrupted as stop:
         result = stop.result
-    deliver(result, out, *_on_request(result.after, events, geojson))
+    deliver(result, out, *on_request(result.after, events, geojson))
     if result.interrupted:
         print("Interrupted. Add --resume to go on.", file=sys.stderr)
         raise typer.Exit(130)
@@ -119,19 +119,19 @@ def simulate(
     """Run one day as given."""
     from kineplan import traffic
 
-    city = prepare(scenario, out, _day_files(events, geojson), plans=plans, download=download, tolls=tolls)
+    city = prepare(scenario, out, day_files(events, geojson), plans=plans, download=download, tolls=tolls)
     day = traffic.simulate(city, jitter=jitter, seed=seed)
-    deliver(day, out, *_on_request(day, events, geojson))
+    deliver(day, out, *on_request(day, events, geojson))
 
 
-def _day_files(events: bool, geojson: bool) -> list[str]:
+def day_files(events: bool, geojson: bool) -> list[str]:
     from kineplan.traffic.formats.matsim.tables import DAY_FILES
 
     asked_for = {EVENTS: events, GEOJSON: geojson}
     return [*DAY_FILES, *(name for name, asked in asked_for.items() if asked)]
 
 
-def _on_request(day: "Day", events: bool, geojson: bool) -> list[Extra]:
+def on_request(day: "Day", events: bool, geojson: bool) -> list[Extra]:
     from kineplan.traffic import formats
 
     extras: list[Extra] = []

@@ -67,11 +67,12 @@ def refuse_overwrite(
     folder = Path(folder)
     targets = [folder / name for name in names]
     refuse_inputs(targets, list(inputs))
-    if kind == "results" and (config := next(folder.glob("*output_config.xml*"), None)):
+    manifest = read_manifest(folder, kind)
+    configs = (file for file in folder.glob("*output_config.xml*") if file.name not in manifest.files)
+    if kind == "results" and (config := next(configs, None)):
         raise InputError(
             f"{folder} holds a run of MATSim's ({config.name}). Choose another output folder (--out)."
         )
-    manifest = read_manifest(folder, kind)
     for target in targets:
         if (target.exists() or target.is_symlink()) and not manifest.covers(target):
             cause = "has changed since kineplan wrote it" if target.name in manifest.files else _FOREIGN[kind]

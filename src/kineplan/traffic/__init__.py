@@ -3,15 +3,18 @@
 from kineplan.traffic.baselines.comparison import compare
 from kineplan.traffic.baselines.comparison_result import Comparison
 from kineplan.traffic.builtin import grid, synthtown
+from kineplan.traffic.coevolution.run import run
+from kineplan.traffic.coevolution.run_result import RunResult
 from kineplan.traffic.loading import load
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.probes import Probes
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import LinkWindows
 from kineplan.traffic.planning.options import PlannerOptions
-from kineplan.traffic.planning.plan import Interrupted, plan
+from kineplan.traffic.planning.plan import plan
 from kineplan.traffic.planning.plan_result import PlanResult
 from kineplan.traffic.planning.regret import regret
+from kineplan.traffic.results import Interrupted
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation, simulate
 from kineplan.traffic.steering.controller import Controller
@@ -41,6 +44,7 @@ __all__ = [
     "PlannerOptions",
     "Plans",
     "Probes",
+    "RunResult",
     "Scenario",
     "Simulation",
     "SteerResult",
@@ -56,6 +60,7 @@ __all__ = [
     "load",
     "plan",
     "regret",
+    "run",
     "sample_probes",
     "simulate",
     "steer",

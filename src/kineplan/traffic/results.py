@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -68,3 +69,11 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return self.table.to_html(float_format="{:.2f}".format, na_rep="")
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped `plan` or `run`. `result` has the plans so far."""
+
+    def __init__(self, result: Any):
+        super().__init__()
+        self.result = replace(result, cut_short=True)

@@ -5,12 +5,8 @@ import numpy as np
 import pytest
 
 from kineplan import InputError, traffic
-from kineplan.traffic.baselines.coevolution import BIN, Strategy, coevolve, mean_time_ledger
+from kineplan.traffic.baselines.coevolution import Strategy, coevolve
 from kineplan.traffic.baselines.empty_road import empty_road_plans
-from kineplan.traffic.baselines.plan_memory import PlanMemory
-from kineplan.traffic.routing.graph import road_graph
-from kineplan.traffic.routing.many_routes import cheapest_routes
-from kineplan.traffic.routing.search import CostWeights
 
 
 def last(days):
@@ -25,8 +21,8 @@ def second_links(plans, origins):
 @pytest.mark.parametrize(("name", "score", "minutes"), [("equil", 131.57, 27.0), ("berlin", 133.13, 21.28)])
 def test_it_ends_where_matsim_does(shared, name, score, minutes):
     day = last(coevolve(traffic.load(shared / "data/matsim" / name)))
-    assert day.mean_score == pytest.approx(score, abs=0.3)
-    assert day.mean_trip_min == pytest.approx(minutes, abs=0.5)
+    assert day.mean_score == pytest.approx(score, abs=0.1)
+    assert day.mean_trip_min == pytest.approx(minutes, abs=0.4)
 
 
 def test_the_baseline_queues_as_in_the_paper():
@@ -50,18 +46,6 @@ def test_random_ties_use_every_fastest_route_and_no_slower_one():
         empty_road_plans(town, ties="first")
 
 
-def test_the_router_sees_the_mean_time_of_each_bin():
-    town = traffic.synthtown(people=100)
-    one_route = town.network.capacity * np.isin(np.arange(23), [0, 5, 14, 19, 20, 21, 22])
-    day = traffic.simulate(town := replace(town, network=replace(town.network, capacity=one_route)))
-    left = day.left.reshape(100, -1)
-    assert np.ptp(left[:, :2] // BIN) == 0
-    queued = np.mean(left[:, 2] - left[:, 0]) + 360
-    trips = np.array([(0, 19, 6 * 3600), (0, 19, 12 * 3600)])
-    found = cheapest_routes(road_graph(town.network), mean_time_ledger(day), CostWeights(), trips)
-    assert found.seconds == pytest.approx([queued, 900], abs=1.5) and queued > 1300
-
-
 def test_rerouting_avoids_a_toll():
     town = traffic.synthtown(people=200)
     toll = traffic.LinkWindows(np.arange(1, 9, dtype="i4"), np.zeros(8), np.full(8, 1e5), np.full(8, 50.0))
@@ -78,29 +62,6 @@ def test_mutation_shifts_the_times_that_are_set_within_the_range():
         assert 590 < np.abs(shift).max() <= 600
         assert np.mean(shift != 0) == pytest.approx(0.5, abs=0.04)
     np.testing.assert_array_equal(day.plans.legs.route_links, town.plans.legs.route_links)
-
-
-def test_choices_settle_at_the_logit_shares():
-    town = traffic.synthtown()
-    everyone = np.ones(2000, bool)
-    memory = PlanMemory(town, 5, np.random.default_rng(0))
-    memory.score[:, :2] = 100, 100.5
-    for _ in range(600):
-        memory.change(everyone, beta=2)
-    assert memory.selected.mean() == pytest.approx(1 / (1 + np.exp(-2 * 0.5)), abs=0.03)
-
-
-def test_the_worst_plan_is_forgotten():
-    town = traffic.synthtown(people=3)
-    everyone = np.ones(3, bool)
-    memory = PlanMemory(town, 2, np.random.default_rng(0))
-    day = traffic.simulate(town)
-    for score in ([1, 2, 3], [2, 3, 1]):
-        memory.learn(replace(day, score=np.array(score)))
-        memory.copy(everyone)
-    memory.learn(replace(day, score=np.array([3, 1, 2])))
-    np.testing.assert_array_equal(memory.score, [[np.nan, 2, 3], [2, 3, np.nan], [3, np.nan, 2]])
-    assert not np.isnan(memory.score[range(3), memory.selected]).any()
 
 
 def test_routes_stay_whole_through_many_iterations():

@@ -124,12 +124,17 @@ class Replanning:
     mode_change: ModeChange = ModeChange()  # noqa: RUF009
     bin_seconds: float = 900.0
     """Routes are chosen on the mean travel times in bins of this length."""
+    routing_randomness: float = 0.0
+    """The standard deviation of the logarithm of a random factor on what a metre costs in a new route."""
     faults: str = ""
     """What is wrong with the config's values. Only a search needs them, so only a search stops for it."""
 
     def of_subpopulation(self, name: str) -> tuple[Strategy, ...]:
-        """Its strategies. One that has none has those that name no subpopulation, or "default"."""
-        for each in (name, "", "default"):
+        """Its strategies. One that has none has those that name no subpopulation, or "default".
+
+        For persons of no subpopulation, those of "person" serve too: published scenarios call them so.
+        """
+        for each in (name, "", "default", name or "person"):
             if own := tuple(strategy for strategy in self.strategies if strategy.subpopulation == each):
                 return own
         return ()

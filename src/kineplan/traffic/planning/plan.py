@@ -31,18 +31,11 @@ from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES, Objective, P
 from kineplan.traffic.planning.plan_result import PlanResult
 from kineplan.traffic.planning.regret import sampled_regret
 from kineplan.traffic.planning.search import Search
+from kineplan.traffic.results import Interrupted
 from kineplan.traffic.simulation.simulator import Simulation
 
 MOST_EPOCHS = 100_000
 REGRET_SAMPLE = 100
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped `plan`. `result` has the best plans so far."""
-
-    def __init__(self, result: PlanResult):
-        super().__init__()
-        self.result = replace(result, cut_short=True)
 
 
 def plan(

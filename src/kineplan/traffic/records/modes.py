@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from kineplan.traffic.base.arrays import Objects, objects
+from kineplan.traffic.base.arrays import Objects, Offsets, objects
 from kineplan.traffic.base.frozen import once_each
+from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.runs import NO_RUN
 from kineplan.traffic.records.day_record import DayRecord
 
@@ -16,14 +17,17 @@ def plain_modes(modes: tuple[str, ...]) -> list[str]:
     return ["walk" if mode.endswith("_walk") else mode for mode in modes]
 
 
+def main_legs(legs: Legs) -> Offsets:
+    """For each trip that has legs, that of its main mode. Of legs that rank the same, the first counts."""
+    rank = np.array([_RANKS.get(name, 2) for name in plain_modes(legs.modes)])[legs.mode]
+    return np.lexsort([-rank, legs.origin])[legs.first[:-1][np.diff(legs.first) > 0]]
+
+
 @once_each
 def main_modes(day: DayRecord) -> Objects:
-    """By trip. Of legs that rank the same, the first counts."""
+    """By trip."""
     legs = day.plans.legs
-    names = plain_modes(legs.modes)
-    rank = np.array([_RANKS.get(name, 2) for name in names])[legs.mode]
-    by_rank = np.lexsort([-rank, legs.origin])
-    return objects(names)[legs.mode[by_rank[legs.first[day.scenario.population.trips[0]]]]]
+    return objects(plain_modes(legs.modes))[legs.mode[main_legs(legs)]]
 
 
 def mode_shares(day: DayRecord) -> dict[str, float]:

@@ -198,7 +198,7 @@ def find_config(path: Path) -> Path:
     """`path` itself or, if it is a folder, the config in it."""
     if not path.is_dir():
         return path
-    patterns = ("config.xml", f"*{finished_runs.CONFIG}", "*[cC]onfig*.xml")
+    patterns = ("config.xml", finished_runs.CONFIG, f"*{finished_runs.CONFIG}", "*[cC]onfig*.xml")
     found = next(filter(None, (sorted(path.glob(pattern)) for pattern in patterns)), [])
     if len(found) != 1:
         cause = f"holds {', '.join(file.name for file in found)}" if found else "holds no config.xml"

@@ -1,6 +1,6 @@
 """Changing a config in place, so that all else in it stays: modules, parameters and comments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,13 @@ class ConfigDocument:
         elif file:
             self._root.append(self._etree.ProcessingInstruction(TOLLS_INSTRUCTION, file))
             self._root.append(self._etree.Comment(_TOLLS_ADVICE.format(file)))
+
+    def rename_files(self, names: Mapping[str, str]) -> None:
+        """Give each file that is named its new name."""
+        for param in self.params():
+            param.set("value", names.get(param.get("value", ""), param.get("value", "")))
+        for instruction in self._root.xpath(f"processing-instruction('{TOLLS_INSTRUCTION}')"):
+            self.set_tolls(names.get(instruction.text, instruction.text))
 
     def set_settings(self, scenario: Scenario) -> None:
         settings = scenario.settings

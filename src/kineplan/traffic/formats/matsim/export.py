@@ -62,12 +62,29 @@ def write_scenario(scenario: Scenario, folder: StrPath) -> None:
     files = _Export(scenario).files
     with output_folder(folder, inputs=scenario.inputs, kind="scenario") as scratch:
         for name, content in files.items():
-            if not isinstance(content, Path):
-                xmlfile.write_text(scratch / name, content)
-            elif name in _OWN_NAMES:  # Its compression may differ.
-                xmlfile.write_bytes(scratch / name, read_chunks(content, xmlfile.MAX_BYTES))
-            else:
-                shutil.copyfile(content, scratch / name)
+            _write(name, content, scratch / name)
+
+
+def add_run_inputs(scenario: Scenario, folder: Path) -> None:
+    """To a folder with a run's network and plans, add its config and the other files that this names."""
+    export = _Export(scenario)
+    names = {name: f"output_{name.removeprefix('output_')}" for name in export.files}
+    export.config.rename_files(names)
+    if export.keeps_network and not export.given["network"].text("inputCRS"):
+        del export.files[NETWORK]
+    del export.files[PLANS]
+    export.config.set("plans", inputCRS=None)
+    for name, content in (export.files | {CONFIG: [export.config.text()]}).items():
+        _write(name, content, folder / names[name])
+
+
+def _write(name: str, content: Content, path: Path) -> None:
+    if not isinstance(content, Path):
+        xmlfile.write_text(path, content)
+    elif name in _OWN_NAMES:  # Its compression may differ.
+        xmlfile.write_bytes(path, read_chunks(content, xmlfile.MAX_BYTES))
+    else:
+        shutil.copyfile(content, path)
 
 
 class _Export:
@@ -108,6 +125,8 @@ class _Export:
 
     def _add_network(self) -> None:
         network = with_return_links(self.scenario.network, checked_modes(self.given))
+        self.keeps_network = network is self.scenario.network
+        """Whether it needs no links added."""
         if self.as_read and _same_network(network, self.as_read.network):
             self.files[NETWORK] = self.given["network"].needed_file("inputNetworkFile")
         else:

@@ -7,6 +7,7 @@ the plans with which the run ended.
 from pathlib import Path
 
 CONFIG = "output_config.xml"
+PLANS = "output_plans.xml.gz"
 _OUTPUTS = {
     ("network", "inputNetworkFile"): ["network"],
     ("network", "inputChangeEventsFile"): ["change_events"],

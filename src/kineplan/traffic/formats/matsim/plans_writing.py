@@ -5,7 +5,8 @@ her other legs go out with the routes that were filled in for them. A teleported
 MATSim would find no vehicle for it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from math import isfinite, isnan
 
@@ -13,13 +14,14 @@ import numpy as np
 
 from kineplan.outputs import StrPath
 from kineplan.progress import progress_bar
-from kineplan.traffic.base.arrays import Flags
+from kineplan.traffic.base.arrays import Flags, Floats, Offsets
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.attributes import as_xml, element_xml
 from kineplan.traffic.formats.xmlfile import clock, escape, escaped
 from kineplan.traffic.model.attributes import STRING, Attributes
 from kineplan.traffic.model.checks import checked_plans
 from kineplan.traffic.model.plans import NO_STAGE, Plans
+from kineplan.traffic.model.population import Population
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.scoring.utility import leg_metres
 
@@ -45,15 +47,57 @@ def write_plans(scenario: Scenario, plans: Plans, path: StrPath) -> None:
 def plans_xml(scenario: Scenario, plans: Plans, routes_to_keep: Flags) -> Iterator[str]:
     """The text of the file, in which MATSim must find the routes of some legs as they are."""
     writer = _Writer(scenario, plans, routes_to_keep)
-    persons = len(scenario.population)
-    in_tag, inner = as_xml(scenario.population.attributes)
+
+    def plans_of(persons: range) -> list[str]:
+        return writer.plans_of(persons, [' selected="yes"'] * len(persons))
+
+    return _population_xml(scenario.population, plans_of)
+
+
+def remembered_plans_xml(
+    scenario: Scenario, slots: Iterable[Plans], score: Floats, selected: Offsets
+) -> Iterator[str]:
+    """The text of a file with several plans for each person.
+
+    Args:
+        scenario: Whose persons they are.
+        slots: Everyone's first plan, everyone's second, and so on.
+        score: By slot and person; NaN where she has no such plan.
+        selected: By person, a slot.
+    """
+    writers = [_Writer(scenario, plans, plans.legs.driven | plans.legs.ridden) for plans in slots]
+
+    def plans_of(persons: range) -> Iterator[str]:
+        texts = []
+        for slot, writer in enumerate(writers):
+            marks = [
+                "" if isnan(own) else f' score="{own}" selected="{"yes" if chosen == slot else "no"}"'
+                for own, chosen in zip(score[slot, persons].tolist(), selected[persons].tolist(), strict=True)
+            ]
+            texts.append(writer.plans_of(persons, marks) if any(marks) else marks)
+        return map("".join, zip(*texts, strict=True))
+
+    return _population_xml(scenario.population, plans_of)
+
+
+def _population_xml(people: Population, plans_of: Callable[[range], Iterable[str]]) -> Iterator[str]:
+    in_tag, inner = as_xml(people.attributes)
     yield xmlfile.DECLARATION + xmlfile.doctype("population", "population_v6")
     yield f"<population{in_tag}>{inner}\n"
-    with progress_bar("Writing plans", persons, show=persons > 50_000) as advance:
-        for start in range(0, persons, _PERSONS_PER_BLOCK):
-            yield "".join(writer.persons(start, min(start + _PERSONS_PER_BLOCK, persons)))
-            advance(_PERSONS_PER_BLOCK)
+    with progress_bar("Writing plans", len(people), show=len(people) > 50_000) as advance:
+        for start in range(0, len(people), _PERSONS_PER_BLOCK):
+            persons = range(start, min(start + _PERSONS_PER_BLOCK, len(people)))
+            yield "".join(map(partial(_person_xml, people), persons, plans_of(persons)))
+            advance(len(persons))
     yield "</population>\n"
+
+
+def _person_xml(people: Population, person: int, plans: str) -> str:
+    attributes = people.person_details.attributes[person]
+    group = people.groups[people.group[person]]
+    if group and not attributes.get("subpopulation"):
+        attributes = attributes.with_value("subpopulation", group, STRING)
+    return f'<person id="{escape(people.ids[person])}">{as_xml(attributes)[1]}{plans}</person>\n'
 
 
 def _time(name: str, seconds: float) -> str:
@@ -91,24 +135,22 @@ class _Writer:
         on_timetable = legs.by_modes(scenario.settings.transit_modes)
         self.has_route = ~legs.filled_in | (np.isin(person, person[routes_to_keep]) & ~on_timetable)
 
-    def persons(self, start: int, stop: int) -> Iterator[str]:
-        people = self.people
-        details = people.person_details
-        first = people.first[start : stop + 1].tolist()
+    def plans_of(self, persons: range, marks: list[str]) -> list[str]:
+        """Each one's <plan>, with her entry of `marks` in its tag. It is empty where that is."""
+        details = self.people.person_details
+        first = self.people.first[persons.start : persons.stop + 1]
         activities = slice(first[0], first[-1])
         steps = list(map(str.__add__, self.activities(activities), self.trips(activities)))
-        for person, begin, end in zip(range(start, stop), first, first[1:], strict=False):
-            attributes = details.attributes[person]
-            group = people.groups[people.group[person]]
-            if group and not attributes.get("subpopulation"):
-                attributes = attributes.with_value("subpopulation", group, STRING)
-            yield f'<person id="{escape(people.ids[person])}">{as_xml(attributes)[1]}'
-            if details.has_plan[person]:
-                in_tag, inner = as_xml(details.plan_attributes[person])
-                yield f'\n<plan selected="yes"{in_tag}>{inner}\n'
-                yield from steps[begin - first[0] : end - first[0]]
-                yield "</plan>"
-            yield "</person>\n"
+        texts = []
+        for person, mark, (begin, end) in zip(
+            persons, marks, pairwise((first - first[0]).tolist()), strict=True
+        ):
+            in_tag, inner = as_xml(details.plan_attributes[person])
+            is_there = mark and details.has_plan[person]
+            texts.append(
+                f"\n<plan{mark}{in_tag}>{inner}\n{''.join(steps[begin:end])}</plan>" if is_there else ""
+            )
+        return texts
 
     def activities(self, rows: slice) -> Iterator[str]:
         people = self.people

@@ -61,6 +61,7 @@ def read_replanning(given: Config) -> Replanning:
         subtours=_subtours(config["subtourModeChoice"]),
         mode_change=_mode_change(config["changeMode"]),
         bin_seconds=config["travelTimeCalculator"].number("travelTimeBinSize", 900.0, positive=True),
+        routing_randomness=_amount(config["routing"], "routingRandomness", 3.0 * given.has_current_names),
     )
     try:
         problems.stop_if_any()
@@ -102,6 +103,7 @@ def search_parameters(replanning: Replanning) -> dict[tuple[str, str], object]:
         ("changeMode", "modes"): ",".join(change.modes),
         ("changeMode", "ignoreCarAvailability"): not change.considers_car,
         ("changeMode", "modeSwitchBehavior"): get_args(Behaviour)[change.from_any_mode],
+        ("planscalcroute", "routingRandomness"): replanning.routing_randomness,
         ("travelTimeCalculator", "travelTimeBinSize"): int(replanning.bin_seconds),
     }
 

@@ -1,0 +1,79 @@
+"""The command that runs MATSim's search."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from kineplan.cli.options import OUT, Out, Seed, Threads, option
+from kineplan.cli.scenarios import Download, Name, PlansFile
+from kineplan.cli.traffic import CHECKPOINT, Events, GeoJson, TollsFile, day_files, on_request
+from kineplan.cli.traffic_runs import deliver, prepare
+from kineplan.errors import InputError
+
+
+class StrategySet(StrEnum):
+    config = "config"
+    standard = "standard"
+
+
+Strategies = Annotated[
+    StrategySet, typer.Option(help="Those of the config, or the standard ones over routes and times.")
+]
+Shift = Annotated[
+    float | None, option("MINUTES", "The most that a departure moves; 0: no times change.", min=0)
+]
+
+
+def run(
+    scenario: Name = "synthtown",
+    iterations: Annotated[
+        int | None, option("N", "Simulated days.  [default: the config's, or 200]", min=0)
+    ] = None,
+    strategies: Strategies = StrategySet.config,
+    without: Annotated[list[str] | None, option("STRATEGY", "Leave this one out. Repeatable.")] = None,
+    max_shift: Shift = None,
+    plans: PlansFile = None,
+    download: Download = False,
+    tolls: TollsFile = None,
+    events: Events = False,
+    geojson: GeoJson = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")] = False,
+    out: Out = OUT,
+    seed: Seed = 0,
+    threads: Threads = None,
+) -> None:
+    """Find what people would do by themselves, by MATSim's search."""
+    from kineplan import traffic
+    from kineplan.traffic.checkpoints import START_AFRESH
+    from kineplan.traffic.coevolution.run_result import RUN_FILES
+
+    checkpoint = out / CHECKPOINT
+    if checkpoint.exists() and not resume:
+        raise InputError(
+            f"{checkpoint} is from a run that was cut short. Go on with it (--resume). {START_AFRESH}"
+        )
+    outputs = [*RUN_FILES, *day_files(events, geojson)]
+    city = prepare(scenario, out, outputs, plans=plans, download=download, tolls=tolls, threads=threads)
+    try:
+        result = traffic.run(
+            city,
+            iterations=iterations,
+            strategies=strategies.value,
+            without=without or (),
+            max_shift=max_shift,
+            seed=seed,
+            threads=threads,
+            checkpoint=checkpoint,
+            resume=resume,
+        )
+    except traffic.Interrupted as stop:
+        result = stop.result
+    for note in result.scenario.notes[len(city.notes) :]:
+        print(f"note: {note}")
+    deliver(result, out, *on_request(result.after, events, geojson))
+    if result.interrupted:
+        print("Interrupted. Add --resume to go on.", file=sys.stderr)
+        raise typer.Exit(130)
+    checkpoint.unlink(missing_ok=True)
