@@ -11,11 +11,11 @@ from kineplan.parallel import ONE_THREAD
 from kineplan.traffic.coevolution import selectors
 from kineplan.traffic.coevolution.mean_times import mean_times
 from kineplan.traffic.coevolution.mode_choice import ModeOptions, change_subtours, change_trips
-from kineplan.traffic.coevolution.router import REQUEST, find_routes, roads_of
+from kineplan.traffic.coevolution.roads import roads_of
+from kineplan.traffic.coevolution.router import REQUEST, conditions_of, find_routes
 from kineplan.traffic.coevolution.schedule import STRATEGIES, Schedule
 from kineplan.traffic.coevolution.search import Coevolution
 from kineplan.traffic.model.replanning import STANDARD, Annealing, Replanning, Strategy
-from kineplan.traffic.routing.graph import road_graph
 
 CAR, BIKE, WALK, PT, TAXI = range(5)
 LETTERS = "cbwpt"
@@ -139,7 +139,9 @@ def test_the_router_sees_the_mean_time_of_each_bin():
     assert np.ptp(left[:, :2] // 900) == 0
     queued = np.mean(left[:, 2] - left[:, 0]) + 360
     requests = np.array([(hour * 3600, np.inf, 0, 0, 0, 19) for hour in (6, 12)], REQUEST)
-    found = find_routes(roads_of(town, road_graph(town.network), mean_times(day, 900)), requests, ONE_THREAD)
+    found = find_routes(
+        roads_of(town, "car"), conditions_of(town, mean_times(day, 900)), requests, ONE_THREAD
+    )
     assert found.seconds == pytest.approx([queued, 900], abs=1.5) and queued > 1300
 
 

@@ -10,20 +10,18 @@ import numpy as np
 
 from kineplan.parallel import Workers
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets
-from kineplan.traffic.base.frozen import once_each
 from kineplan.traffic.coevolution.mean_times import MeanTimes
 from kineplan.traffic.coevolution.memory import Memory
 from kineplan.traffic.coevolution.mode_choice import NONE, ModeOptions
-from kineplan.traffic.coevolution.router import REQUEST, find_routes, roads_of
+from kineplan.traffic.coevolution.roads import Roads, roads_of
+from kineplan.traffic.coevolution.router import REQUEST, Conditions, conditions_of, find_routes
 from kineplan.traffic.coevolution.trip_pool import TripPool, trip_facts
 from kineplan.traffic.model.choices import goes_by_timetable, places, rules_for, trip_modes
 from kineplan.traffic.model.drive_times import free_leg_seconds, top_speeds
-from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.replanning import SINGLE_TRIP_CHANGES
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.routing.filling import MOST_SECONDS_PER_METRE, router_weights
-from kineplan.traffic.routing.graph import Graph, graph_over, road_graph, with_seconds
 from kineplan.traffic.routing.trips import possible, trips_by_mode
 from kineplan.traffic.scoring.rules import scoring_rules
 
@@ -34,17 +32,21 @@ class Router:
     Args:
         scenario: Its plans are the first in the `pool`.
         strategies: The names of those that the run uses.
-        threads: How many to route the standing trips on.
+        workers: The threads to route on.
     """
 
-    def __init__(self, scenario: Scenario, strategies: set[str], threads: int | None) -> None:
+    def __init__(self, scenario: Scenario, strategies: set[str], workers: Workers) -> None:
         self._scenario = scenario
+        self._workers = workers
+        self._roads: dict[str, Roads] = {}
         replanning = scenario.replanning
         legs = scenario.plans.legs
         given = trip_modes(scenario, legs)
         offered = replanning.subtours.modes if "SubtourModeChoice" in strategies else ()
         offered += replanning.mode_change.modes if strategies & set(SINGLE_TRIP_CHANGES) else ()
         self.offered = rules_for(scenario, tuple(dict.fromkeys(offered)), considers_car=False)
+        self.left_out = [name for name in dict.fromkeys(offered) if name not in self.offered.modes]
+        """The modes that the config offers, and that nobody can take."""
         self.modes = tuple(dict.fromkeys([*self.offered.modes, *sorted(set(given))]))
         """The meaning of the numbers of modes. The name "" is that of no trip."""
         number = {name: position for position, name in enumerate(self.modes)}
@@ -55,9 +57,9 @@ class Router:
         self._standing = np.full((len(given), len(self.modes)), NONE, np.int32)
         self._standing[np.arange(len(given)), mode] = np.arange(len(given))
         for name in self.offered.modes:
-            self._add_standing_trips(name, threads)
+            self._add_standing_trips(name)
 
-    def _add_standing_trips(self, name: str, threads: int | None) -> None:
+    def _add_standing_trips(self, name: str) -> None:
         scenario = self._scenario
         people = scenario.population
         mode = self.modes.index(name)
@@ -66,7 +68,9 @@ class Router:
         wanted = (changes & self.offered.available[:, mode])[people.person] & people.has_trip
         origins = np.flatnonzero(wanted & (self._standing[:, mode] == NONE))
         if len(origins) and not self._by_timetable[mode]:
-            trips = trips_by_mode(scenario, origins, name, np.zeros(len(origins)), threads=threads)
+            trips = trips_by_mode(
+                scenario, origins, name, np.zeros(len(origins)), threads=self._workers.count
+            )
             added = self.pool.add(trips, trip_facts(_free_seconds(scenario, trips), mode))
             self._standing[origins, mode] = np.where(possible(trips), added, NONE)
 
@@ -96,13 +100,6 @@ class Router:
         listed = np.isin(self.modes, modes)
         return ModeOptions(people.first, places(scenario), listed, chain_based, allowed, False, False, 0.0)
 
-    def left_out(self, strategies: set[str]) -> list[str]:
-        """The modes that the config offers, and that nobody can take."""
-        replanning = self._scenario.replanning
-        wanted = replanning.subtours.modes if "SubtourModeChoice" in strategies else ()
-        wanted += replanning.mode_change.modes if strategies & set(SINGLE_TRIP_CHANGES) else ()
-        return [name for name in dict.fromkeys(wanted) if name not in self.offered.modes]
-
     def reroute(
         self,
         scenario: Scenario,
@@ -111,7 +108,6 @@ class Router:
         mode: Indices,
         times: MeanTimes,
         factors: Floats,
-        workers: Workers,
     ) -> None:
         """Route the trips of some selected plans anew.
 
@@ -122,7 +118,6 @@ class Router:
             mode: For each, the mode that its trip is to have.
             times: What drivers expect.
             factors: By person, on what a metre costs her.
-            workers: The threads to route on.
         """
         pool = memory.pool
         at = memory.at(activities)
@@ -135,18 +130,36 @@ class Router:
         if drives.any():
             person = scenario.population.person[activities[drives]]
             legs = pool.legs(trip[drives])
-            legs, seconds = _with_new_routes(
-                scenario, legs, person, departure[drives], times, factors, workers
+            requests = route_requests(scenario, legs, person, departure[drives])
+            requests["metre"] = np.minimum(
+                requests["metre"] * factors[person[legs.origin]], MOST_SECONDS_PER_METRE
             )
+            legs, seconds = self._with_new_routes(legs, requests, conditions_of(scenario, times))
             trip[drives] = pool.add(legs, trip_facts(seconds, mode[drives]))
         if (rides := by_timetable & ~drives).any():
             name = self.modes[mode[rides][0]]
             # The first scenario has the router's tables. Constants and tolls do not count in transit.
             legs = trips_by_mode(
-                self._scenario, activities[rides], name, departure[rides], threads=workers.count
+                self._scenario, activities[rides], name, departure[rides], threads=self._workers.count
             )
             trip[rides] = pool.add(legs, trip_facts(legs.by_trip(legs.seconds), mode[rides]))
         memory.trip[at] = trip
+
+    def _with_new_routes(
+        self, legs: Legs, requests: np.ndarray, conditions: Conditions
+    ) -> tuple[Legs, Floats]:
+        """Some trips with the cheapest routes for their driven legs, and the seconds that each is to take."""
+        seconds = legs.seconds.copy()
+        for number in np.unique(legs.mode[legs.driven]):
+            mode = legs.modes[number]
+            if mode not in self._roads:
+                self._roads[mode] = roads_of(self._scenario, mode)
+            own = np.flatnonzero(legs.mode == number)
+            found = find_routes(self._roads[mode], conditions, requests[own], self._workers)
+            lengths = np.diff(found.first)
+            legs = legs.with_routes(own[lengths > 0], lengths[lengths > 0], found.links)
+            seconds[own] = found.seconds
+        return legs, legs.by_trip(seconds)
 
 
 def _free_seconds(scenario: Scenario, trips: Legs) -> Floats:
@@ -185,40 +198,3 @@ def route_requests(scenario: Scenario, legs: Legs, person: Indices, departure: F
     requests["origin"] = legs.start_link
     requests["destination"] = legs.end_link
     return requests
-
-
-def _with_new_routes(
-    scenario: Scenario,
-    legs: Legs,
-    person: Indices,
-    departure: Floats,
-    times: MeanTimes,
-    factors: Floats,
-    workers: Workers,
-) -> tuple[Legs, Floats]:
-    """Some trips with the cheapest routes for their driven legs, and the seconds that each is to take."""
-    requests = route_requests(scenario, legs, person, departure)
-    requests["metre"] = np.minimum(requests["metre"] * factors[person[legs.origin]], MOST_SECONDS_PER_METRE)
-    seconds = legs.seconds.copy()
-    for mode in np.unique(legs.mode[legs.driven]):
-        own = np.flatnonzero(legs.mode == mode)
-        roads = roads_of(scenario, mode_graph(scenario.network, legs.modes[mode]), times)
-        found = find_routes(roads, requests[own], workers)
-        lengths = np.diff(found.first)
-        legs = legs.with_routes(own[lengths > 0], lengths[lengths > 0], found.links)
-        seconds[own] = found.seconds
-    return legs, legs.by_trip(seconds)
-
-
-def mode_graph(network: Network, mode: str) -> Graph:
-    if mode == "car":
-        return road_graph(network)
-    known = _graphs(network)
-    if mode not in known:
-        known[mode] = with_seconds(graph_over(network, network.open_to(mode)), network.free_seconds)
-    return known[mode]
-
-
-@once_each
-def _graphs(network: Network) -> dict[str, Graph]:
-    return {}

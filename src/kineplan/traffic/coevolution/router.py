@@ -1,7 +1,8 @@
 """Routes on mean travel times: time-dependent A* with landmarks.
 
 `routing.search` quotes each link's queue car by car, for the planner. This search reads one number from a
-table, and so is several times faster.
+table, and so is faster. It also passes through the vertices at which a driver has no choice, without giving
+them labels: in a network from a map, those are most.
 """
 
 from typing import NamedTuple
@@ -13,15 +14,15 @@ from kineplan.parallel import Workers, run_tasks
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, Record, Records, offsets
 from kineplan.traffic.base.heap import Heap, pop, push
 from kineplan.traffic.coevolution.mean_times import MeanTimes, delay
+from kineplan.traffic.coevolution.roads import DEAD_END, Roads, lower_bound
 from kineplan.traffic.model.drive_times import DriveTimes, drive_time, drive_times
 from kineplan.traffic.model.links import link_parameters
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import AreaTolls, CordonTolls, StepFunctions, look_up
-from kineplan.traffic.routing.graph import OUT_OF_REACH, TICKS, Graph, lower_bound
+from kineplan.traffic.routing.graph import TICKS
 
 REQUESTS_PER_TASK = 512
 
-WEIGHT = 1.0
 
 REQUEST = np.dtype(
     [
@@ -39,14 +40,16 @@ _LABEL = np.dtype(
         ("time", "f4"),  # Since the departure.
         ("remaining", "f4"),  # An estimate of the cost from here on.
         ("parent", "i4"),
-        ("link", "i4"),
+        ("arc", "i4"),  # The first on the way from there,
+        ("link", "i4"),  # and the last link.
         ("search", "i4"),  # The number of the search that wrote this label; minus it once the label is final.
     ]
 )
 
 
-class Roads(NamedTuple):
-    graph: Graph
+class Conditions(NamedTuple):
+    """What a driver expects on the roads."""
+
     times: MeanTimes
     drives: DriveTimes
     tolls: StepFunctions
@@ -54,7 +57,6 @@ class Roads(NamedTuple):
     """Whether a toll is due only on coming from a link that has none."""
     toll_at_start: bool
     """Whether it is also due on leaving a first link that has one."""
-    weight: float
 
 
 class Found(NamedTuple):
@@ -64,7 +66,7 @@ class Found(NamedTuple):
     links: Indices
     seconds: Floats
     cost: Floats
-    """In seconds, with distance and tolls."""
+    """In seconds, with distance and tolls. Of the last link, only the toll counts."""
 
 
 class _Search(NamedTuple):
@@ -73,29 +75,30 @@ class _Search(NamedTuple):
     heap: Heap
 
 
-def roads_of(scenario: Scenario, graph: Graph, times: MeanTimes) -> Roads:
+def conditions_of(scenario: Scenario, times: MeanTimes) -> Conditions:
     tolls = scenario.tolls
     kind = isinstance(tolls, CordonTolls | AreaTolls), isinstance(tolls, AreaTolls)
-    return Roads(graph, times, drive_times(scenario), link_parameters(scenario).tolls, *kind, WEIGHT)
+    return Conditions(times, drive_times(scenario), link_parameters(scenario).tolls, *kind)
 
 
-def find_routes(roads: Roads, requests: Records, workers: Workers) -> Found:
+def find_routes(roads: Roads, conditions: Conditions, requests: Records, workers: Workers) -> Found:
     """The cheapest route for each of one or more `REQUEST`s."""
     tasks = np.split(requests, range(REQUESTS_PER_TASK, len(requests), REQUESTS_PER_TASK))
-    done = run_tasks(_route_task, roads, tasks, executor=workers.pool, threads=1)
+    done = run_tasks(_route_task, (roads, conditions), tasks, executor=workers.pool, threads=1)
     parts = [each for task in done for each in task]
     columns = (np.concatenate(column) for column in [*zip(*parts, strict=True)][1:])
     return Found(offsets(np.concatenate([np.diff(each.first) for each in parts])), *columns)
 
 
-def _route_task(roads: Roads, requests: Records) -> list[Found]:
-    vertices = len(roads.graph.first)
+def _route_task(shared: tuple[Roads, Conditions], requests: Records) -> list[Found]:
+    roads, conditions = shared
+    vertices = len(roads.first)
     parts = []
     while count := len(requests):
-        search = _Search(np.zeros(vertices, _LABEL), np.empty(len(roads.graph.arcs) + 3, np.int64))
-        links = np.empty(vertices + 1 + 128 * count, np.int32)
+        search = _Search(np.zeros(vertices, _LABEL), np.empty(len(roads.arcs) + 3, np.int64))
+        links = np.empty(len(roads.onward) + 1 + 128 * count, np.int32)
         found = Found(np.zeros(count + 1, np.int64), links, np.zeros(count), np.zeros(count))
-        done = _route_all(roads, search, requests, found)
+        done = _route_all(roads, conditions, search, requests, found)
         parts.append(
             Found(
                 found.first[: done + 1], links[: found.first[done]], found.seconds[:done], found.cost[:done]
@@ -106,18 +109,18 @@ def _route_task(roads: Roads, requests: Records) -> list[Found]:
 
 
 @lean_kernel
-def _route_all(roads: Roads, search: _Search, requests: Records, found: Found) -> int:
+def _route_all(roads: Roads, conditions: Conditions, search: _Search, requests: Records, found: Found) -> int:
     """Route until `found` may be full, and return how many requests are done."""
     for number in range(len(requests)):
         request = requests[number]
         at = found.first[number]
-        if at + len(search.labels) >= len(found.links):
+        if at + len(roads.onward) >= len(found.links):
             return number
         if request.origin == request.destination:
             found.links[at] = request.origin
             at += 1
-        elif _search(roads, search, request, number + 1):
-            at += _trace_back(search, roads.graph.after[request.origin], request.origin, found.links[at:])
+        elif _search(roads, conditions, search, request, number + 1):
+            at += _trace_back(roads, search, request.origin, found.links[at:])
             found.seconds[number] = search.labels[-1].time
             found.cost[number] = search.labels[-1].cost
         else:
@@ -127,18 +130,18 @@ def _route_all(roads: Roads, search: _Search, requests: Records, found: Found) -
 
 
 @part
-def _search(roads: Roads, search: _Search, request: Record, number: int) -> bool:
+def _search(roads: Roads, conditions: Conditions, search: _Search, request: Record, number: int) -> bool:
     """Label vertices in the order of their cost plus a bound on the rest.
 
     Return whether the goal is reached.
     """
-    graph = roads.graph
     labels = search.labels
     heap = search.heap
     goal = len(labels) - 1
-    start = graph.after[request.origin]
-    target = graph.before[request.destination]
-    speed_varies = len(roads.drives.speeds.until) > 0 or request.top_speed < np.inf
+    start = roads.after[request.origin]
+    target = roads.before[request.destination]
+    speed_varies = len(conditions.drives.speeds.until) > 0 or request.top_speed < np.inf
+    has_tolls = len(conditions.tolls.until) > 0
     _open(labels[goal], number, 0.0)
     _open(labels[start], number, 0.0)
     labels[start].cost = labels[start].time = 0
@@ -153,26 +156,39 @@ def _search(roads: Roads, search: _Search, request: Record, number: int) -> bool
         if here.search != number:
             continue
         here.search = -number
-        now = request.time + here.time
-        for at in range(graph.first[vertex], graph.first[vertex + 1]):
-            arc = graph.arcs[at]
+        for first_arc in range(roads.first[vertex], roads.first[vertex + 1]):
+            at = first_arc
+            time = float(here.time)
+            cost = float(here.cost)
+            before = here.link
+            while True:
+                arc = roads.arcs[at]
+                now = request.time + time
+                seconds = float(arc.seconds)
+                if speed_varies:
+                    seconds = drive_time(conditions.drives, arc.link, now, request.top_speed) + 1.0
+                seconds += delay(conditions.times, arc.link, now)
+                if has_tolls:
+                    cost += request.money * _toll(conditions, arc.link, now, before, before == request.origin)
+                time += seconds
+                # Every route has the last link. Its cost would only keep the search going for longer.
+                cost += (seconds + request.metre * arc.metres) * (arc.link != request.destination)
+                before = arc.link
+                at = roads.onward[at]
+                must_stop = arc.link == request.destination or arc.head == target or arc.head == start
+                if at < 0 or must_stop:
+                    break
             head = goal if arc.link == request.destination else int64(arc.head)
             there = labels[head]
-            if there.search == -number:
+            if there.search == -number or (at == DEAD_END and not must_stop):
                 continue
             if there.search != number:
-                _open(there, number, roads.weight * lower_bound(graph, head, target))
-            seconds = float(arc.seconds)
-            if speed_varies:
-                seconds = drive_time(roads.drives, arc.link, now, request.top_speed) + 1.0
-            seconds += delay(roads.times, arc.link, now)
-            cost = here.cost + seconds + request.metre * arc.metres
-            if cost < there.cost and len(roads.tolls.until):
-                cost += request.money * _toll(roads, arc.link, now, here.link, vertex == start)
-            if cost < there.cost and there.remaining < OUT_OF_REACH / 2:
+                _open(there, number, lower_bound(roads, head, target))
+            if cost < there.cost:
                 there.cost = cost
-                there.time = here.time + seconds
+                there.time = time
                 there.parent = vertex
+                there.arc = first_arc
                 there.link = arc.link
                 push(heap, int(min(cost + there.remaining, 1e8) * TICKS), head)
     return False
@@ -186,26 +202,36 @@ def _open(label: Record, number: int, remaining: float) -> None:
 
 
 @inline
-def _toll(roads: Roads, link: int, time: float, before: int, is_start: bool) -> float:
+def _toll(conditions: Conditions, link: int, time: float, before: int, is_start: bool) -> float:
     """The toll for entering a link from the one `before`. A reward counts as none, or routes would loop."""
-    toll = look_up(roads.tolls, link, time)[0]
-    may_be_inside = roads.toll_at_entry and not (is_start and roads.toll_at_start)
-    if toll <= 0 or (may_be_inside and look_up(roads.tolls, before, time)[0] != 0):
+    toll = look_up(conditions.tolls, link, time)[0]
+    may_be_inside = conditions.toll_at_entry and not (is_start and conditions.toll_at_start)
+    if toll <= 0 or (may_be_inside and look_up(conditions.tolls, before, time)[0] != 0):
         return 0.0
     return toll
 
 
 @inline
-def _trace_back(search: _Search, start: int, origin: int, links: Indices) -> int:
+def _trace_back(roads: Roads, search: _Search, origin: int, links: Indices) -> int:
     """Write down the route to the goal, and return its length."""
-    length = 1
+    length = 0
     vertex = len(search.labels) - 1
-    while vertex != start:
-        vertex = search.labels[vertex].parent
-        length += 1
-    vertex = len(search.labels) - 1
-    for at in range(length - 1, 0, -1):
-        links[at] = search.labels[vertex].link
-        vertex = search.labels[vertex].parent
-    links[0] = origin
-    return length
+    while vertex != roads.after[origin]:
+        label = search.labels[vertex]
+        begin = length
+        at = label.arc
+        while length == begin or links[length - 1] != label.link:
+            links[length] = roads.arcs[at].link
+            at = roads.onward[at]
+            length += 1
+        _reverse(links[begin:length])
+        vertex = label.parent
+    links[length] = origin
+    _reverse(links[: length + 1])
+    return length + 1
+
+
+@inline
+def _reverse(links: Indices) -> None:
+    for at in range(len(links) // 2):
+        links[at], links[-1 - at] = links[-1 - at], links[at]

@@ -82,12 +82,11 @@ class Coevolution:
         self.schedule = Schedule(scenario.replanning, people.groups, iterations)
         self.given = Simulation(scenario, seed=seed).finish()
         """The day of iteration 0."""
-        self._router = Router(scenario, self.schedule.names, workers.count)
+        self._router = Router(scenario, self.schedule.names, workers)
         self.scenario = scenario
         """With the scoring and the tolls of the next iteration."""
         self.notes = self._notes()
         """Where this search differs from the config's."""
-        self._workers = workers
         self._mutator = Mutator(scenario, np.inf if max_shift is None else 60.0 * max_shift)
         self._replans = np.random.default_rng([seed, 0]).permutation(len(people)) < compliance * len(people)
         self._replans &= np.diff(people.first) > 1
@@ -221,15 +220,13 @@ class Coevolution:
             if len(drew[name]):
                 change_trips(self._router.trip_options, drew[name], chances, mode, single)
         times = mean_times(self.day, replanning.bin_seconds)
-        self._router.reroute(
-            self.scenario, memory, activities, mode[activities], times, factors, self._workers
-        )
+        self._router.reroute(self.scenario, memory, activities, mode[activities], times, factors)
 
     def _notes(self) -> list[str]:
         scenario = self.scenario
         replanning = scenario.replanning
         notes = []
-        if modes := self._router.left_out(self.schedule.names):
+        if modes := self._router.left_out:
             notes.append(f"Nobody changes to {' or '.join(modes)}, for want of links, a speed or a scoring.")
         if groups := [each for each in scenario.population.groups if not replanning.of_subpopulation(each)]:
             names = " or ".join(repr(each) if each else "persons of no subpopulation" for each in groups)

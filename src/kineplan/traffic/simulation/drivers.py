@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, part
+from kineplan.compiled import inline, int64
 from kineplan.traffic.base.heap import least_key, pop, push
 from kineplan.traffic.model.windows import NEVER
 from kineplan.traffic.simulation.lists import cut_in, set_timers, take
@@ -17,7 +17,7 @@ def is_driver(state: State, agent: int) -> bool:
     return agent >= len(state.activity)
 
 
-@part
+@inline
 def work_through_timetable(state: State, now: int, event: int) -> None:
     agenda = state.transit.agenda
     while agenda[0] and least_key(agenda) <= 2 * now + event:
@@ -29,7 +29,7 @@ def work_through_timetable(state: State, now: int, event: int) -> None:
             _leave_bay(state, len(state.activity) + number, now)
 
 
-@part
+@inline
 def halt_or_end_run(state: State, link: int, which: int, now: int) -> None:
     """Serve the transit vehicle at the head of one of a link's lists, which has come to its `stops_at`."""
     transit = state.transit

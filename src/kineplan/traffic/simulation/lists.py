@@ -4,7 +4,7 @@ A link has two timers in a timing wheel, one for its queue and one for its waiti
 vain, but never late.
 """
 
-from kineplan.compiled import inline, int64, part, prefetch
+from kineplan.compiled import inline, int64, prefetch
 from kineplan.traffic.base.arrays import Record
 from kineplan.traffic.model.windows import NEVER, look_up
 from kineplan.traffic.simulation.state import BUFFER, NONE, QUEUE, WHEEL_SECONDS, State
@@ -27,7 +27,7 @@ def take(state: State, link: Record, which: int) -> int:
     return int64(agent)
 
 
-@part
+@inline
 def cut_in(state: State, number: int, agent: int, behind_ready: int) -> None:
     """Put a vehicle into a queue, behind just those at its head that are ready by a certain second.
 

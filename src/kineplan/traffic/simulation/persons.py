@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, part
+from kineplan.compiled import inline, int64
 from kineplan.traffic.base.arrays import Record
 from kineplan.traffic.base.heap import least_key, pop, push
 from kineplan.traffic.model.plans import NO_RIDE
@@ -19,7 +19,7 @@ def work_through_agenda(state: State, now: int, event: int) -> None:
         move_on(state, int64(state.by_rank[pop(state.agenda)]), now, arrives)
 
 
-@part
+@inline
 def move_on(state: State, person: int, now: int, arrives: bool) -> None:
     """End a person's leg, or her activity. An activity whose end has passed ends on arrival."""
     if arrives:

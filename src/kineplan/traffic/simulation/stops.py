@@ -7,7 +7,7 @@ of her line that has room and will call at her stop. With serial doors, nobody g
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, part
+from kineplan.compiled import inline, int64
 from kineplan.traffic.base.arrays import Record
 from kineplan.traffic.simulation.persons import join, move_on
 from kineplan.traffic.simulation.state import NONE, State
@@ -16,7 +16,7 @@ NOBODY = -2
 """In place of the rider ahead of one who is looked for. For the first of a list, that is `NONE`."""
 
 
-@part
+@inline
 def dwell(state: State, number: int, now: int) -> int:
     """Serve driver `number`'s next halt. Return the seconds until it is served again: 0 if it is over."""
     transit = state.transit
@@ -97,7 +97,7 @@ def _let_off(state: State, number: int, vehicle: Record, now: int) -> None:
         driver.alighting += vehicle.alighting_seconds
 
 
-@part
+@inline
 def _ahead_of_alighter(state: State, number: int) -> int:
     """Of the riders on board, the one ahead of the first who gets off here."""
     transit = state.transit
@@ -112,7 +112,7 @@ def _ahead_of_alighter(state: State, number: int) -> int:
     return NOBODY
 
 
-@part
+@inline
 def _ahead_of_boarder(state: State, number: int) -> int:
     """Of the riders at the stop, the one ahead of the first whom this vehicle suits."""
     table = state.transit.record.table

@@ -3,7 +3,7 @@
 Holes and the credit for entering are brought up to date only when a vehicle asks to enter.
 """
 
-from kineplan.compiled import inline, part
+from kineplan.compiled import inline
 from kineplan.traffic.base.arrays import Record
 from kineplan.traffic.model.windows import look_up
 from kineplan.traffic.simulation.state import NONE, QUEUE, State
@@ -51,7 +51,7 @@ def _send_hole_back(state: State, number: int, car_units: float, now: int) -> No
     wave.last_hole = new
 
 
-@part
+@inline
 def _catch_up(state: State, number: int, now: int) -> bool:
     """Count the holes that have arrived, and say whether the link has credit for entering."""
     clock = state.clock[0]
