@@ -51,16 +51,16 @@ def test_the_folder_is_matsims_and_it_carries_on_from_there(multimodal, referee,
 
 def test_ctrl_c_and_resume_give_the_unbroken_run_on_any_threads(multimodal, tmp_path, monkeypatch):
     whole = traffic.run(multimodal, iterations=14, threads=2)
-    step = Coevolution.step
+    advance = Coevolution.advance
 
     def interrupted(search):
         if search.iteration == 6:
             raise KeyboardInterrupt
-        return step(search)
+        return advance(search)
 
     options = {"iterations": 14, "threads": 1, "checkpoint": tmp_path / "checkpoint.npz"}
     with monkeypatch.context() as patch, pytest.raises(traffic.Interrupted) as stop:
-        patch.setattr(Coevolution, "step", interrupted)
+        patch.setattr(Coevolution, "advance", interrupted)
         traffic.run(multimodal, **options)
     assert stop.value.result.iterations == 6 and stop.value.result.summary["interrupted"]
     with pytest.raises(InputError, match="cut short"):

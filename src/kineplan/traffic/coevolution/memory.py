@@ -68,15 +68,25 @@ class Memory:
         """Where the selected plans have these activities, in the arrays that go by slot and activity."""
         return self.selected[self.people.person[activities]], activities
 
-    def plans(self, slot: int | Offsets | None = None) -> Plans:
-        """Everyone's plan in a slot, which may go by person. By default, the selected ones."""
-        slots = np.broadcast_to(self.selected if slot is None else slot, len(self.people))
-        activities = len(self.people.person)
-        at = slots[self.people.person] * activities + np.arange(activities)
-        return Plans(self.end_time.take(at), self.duration.take(at), self.pool.legs(self.trip.take(at)))
+    def plans(self, slot: int | Offsets | None = None, *, annotated: bool = True) -> Plans:
+        """Everyone's plan in a slot, which may go by person. By default, the selected ones.
+
+        Plans that are not `annotated` can be simulated, but lack what only files need.
+        """
+        at = self._positions(np.broadcast_to(self.selected if slot is None else slot, len(self.people)))
+        return Plans(
+            self.end_time.take(at),
+            self.duration.take(at),
+            self.pool.legs(self.trip.take(at), annotated=annotated),
+        )
 
     def selected_trips(self) -> Indices:
-        return self.trip[self.at(np.arange(len(self.people.person)))]
+        return self.trip.take(self._positions(self.selected))
+
+    def _positions(self, slots: Offsets) -> Offsets:
+        """Where the flattened arrays have each activity of the plan in each person's slot."""
+        activities = len(self.people.person)
+        return np.repeat(slots * activities, np.diff(self.people.first)) + np.arange(activities)
 
     def learn(self, score: Floats, terms: Terms) -> None:
         """Take a day's scores into those of the selected plans."""

@@ -137,13 +137,25 @@ class Router:
             legs, seconds = self._with_new_routes(legs, requests, conditions_of(scenario, times))
             trip[drives] = pool.add(legs, trip_facts(seconds, mode[drives]))
         if (rides := by_timetable & ~drives).any():
-            name = self.modes[mode[rides][0]]
+            trip[rides] = self._rides(memory, activities[rides], mode[rides][0], departure[rides])
+        memory.trip[at] = trip
+
+    def _rides(self, memory: Memory, activities: Offsets, mode: int, departure: Floats) -> Indices:
+        """Trips by transit.
+
+        The timetable never changes, so one that was routed for the same time serves again.
+        """
+        pool = memory.pool
+        known = memory.trip[:, activities]
+        trip = np.where(pool.facts["departure"][known] == departure, known, NONE).max(axis=0)
+        new = trip == NONE
+        if new.any():
             # The first scenario has the router's tables. Constants and tolls do not count in transit.
             legs = trips_by_mode(
-                self._scenario, activities[rides], name, departure[rides], threads=self._workers.count
+                self._scenario, activities[new], self.modes[mode], departure[new], threads=self._workers.count
             )
-            trip[rides] = pool.add(legs, trip_facts(legs.by_trip(legs.seconds), mode[rides]))
-        memory.trip[at] = trip
+            trip[new] = pool.add(legs, trip_facts(legs.by_trip(legs.seconds), mode, departure[new]))
+        return trip
 
     def _with_new_routes(
         self, legs: Legs, requests: np.ndarray, conditions: Conditions

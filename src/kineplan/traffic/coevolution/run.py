@@ -55,8 +55,8 @@ def run(
         compliance: The share of persons who replan. The others keep their given plans.
         seed: The same seed gives the same result.
         threads: How many to route on; by default all. It changes no result.
-        checkpoint: A file that gets the state of the run every half minute, at Ctrl-C and at the end. That of
-            an unfinished run is never replaced.
+        checkpoint: A file that gets the state of the run every half minute and at Ctrl-C. That of an
+            unfinished run is never replaced.
         resume: Go on from `checkpoint`, if it exists, to the result of an unbroken run.
         progress: Whether to show a progress bar.
     """
@@ -78,10 +78,10 @@ def run(
         saved_at = time.monotonic()
         try:
             while search.iteration < iterations:
-                search.step()
+                search.advance()
                 advance(1)
                 is_due = time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS
-                if path and (is_due or search.iteration == iterations):
+                if path and (is_due or (search.iteration == iterations and path.exists())):
                     save(search, path, digests)
                     saved_at = time.monotonic()
         except KeyboardInterrupt:
@@ -103,7 +103,8 @@ def with_strategies(
 
 def result_of(search: Coevolution) -> RunResult:
     """Where a search stands."""
-    memory, day, history = search.state
+    memory, _, history = search.state
+    day = search.day
     last_innovation = search.schedule.last_innovation
     if search.notes:
         day = replace(day, scenario=day.scenario.with_notes(*search.notes))

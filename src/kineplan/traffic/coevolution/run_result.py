@@ -13,7 +13,7 @@ from kineplan.traffic.coevolution.settling import Settling
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.export import add_run_inputs
 from kineplan.traffic.formats.matsim.finished_runs import CONFIG, PLANS
-from kineplan.traffic.formats.matsim.plans_writing import remembered_plans_xml
+from kineplan.traffic.formats.matsim.plans_writing import Remembered, remembered_plans_xml
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.records.modes import mode_shares
@@ -128,10 +128,9 @@ class RunResult(Result):
 
     def write_files(self, folder: Path) -> None:
         memory = self.memory
-        plans = (memory.plans(slot) for slot in range(len(memory.score)))
-        xmlfile.write_text(
-            folder / PLANS, remembered_plans_xml(self.scenario, plans, memory.score, memory.selected)
-        )
+        by_activity = memory.end_time, memory.duration, memory.trip
+        plans = Remembered(memory.score, memory.selected, *by_activity, memory.pool.legs)
+        xmlfile.write_text(folder / PLANS, remembered_plans_xml(self.scenario, plans))
         self.after.write_files(folder)
         add_run_inputs(self.scenario, folder)
         scores = self.history[list(_SCORE_COLUMNS)].rename(columns=_SCORE_COLUMNS)

@@ -16,7 +16,7 @@ from kineplan.traffic.coevolution.mode_choice import change_subtours, change_tri
 from kineplan.traffic.coevolution.mutation import Mutator
 from kineplan.traffic.coevolution.rerouting import Router
 from kineplan.traffic.coevolution.schedule import STRATEGIES, Schedule, Terms
-from kineplan.traffic.model.checks import checked_plans
+from kineplan.traffic.model.checks import checked_plans, vouch_for
 from kineplan.traffic.model.parameters import ModeScoring, Scoring
 from kineplan.traffic.model.replanning import INNOVATIONS, MUTATORS, SELECTORS
 from kineplan.traffic.model.scenario import Scenario
@@ -46,6 +46,7 @@ class State(NamedTuple):
 
     memory: Memory
     day: Day
+    """Its plans need not be annotated."""
     history: list[IterationFigures]
     """The figures of the given day, then those of each iteration."""
 
@@ -105,19 +106,25 @@ class Coevolution:
     @property
     def day(self) -> Day:
         """That of the last iteration."""
-        return self.state.day
+        memory, day, _ = self.state
+        return replace(day, plans=memory.plans())
 
     @property
     def memory(self) -> Memory:
         return self.state.memory
 
     def step(self) -> Day:
+        """`advance`, and return the day."""
+        self.advance()
+        return self.day
+
+    def advance(self) -> None:
         """Let everyone replan, simulate the day, and score the plans."""
         iteration = self.iteration + 1
         terms = self.schedule.terms(iteration)
         random = np.random.default_rng([self.seed, iteration])
         memory = self.memory.copy()
-        if len(memory.pool) > self.lasting_trips + 2 * memory.trip.size:
+        if len(memory.pool) > self.lasting_trips + memory.trip.size:
             memory = memory.packed(self.lasting_trips)
         self._forget(memory, terms, random)
         chance = random.random(len(memory.selected))
@@ -126,10 +133,11 @@ class Coevolution:
         self._select(memory, drew, terms, random)
         if strategy.max() >= len(SELECTORS):
             self._innovate(memory, drew, random)
-        day = Simulation(self.scenario, memory.plans(), seed=self.seed).finish()
+        plans = memory.plans(annotated=False)
+        vouch_for(self.scenario, plans.legs)
+        day = Simulation(self.scenario, plans, seed=self.seed).finish()
         memory.learn(day.score, terms)
         self.state = State(memory, day, [*self.state.history, _figures(memory, day)])
-        return day
 
     def set_tolls(self, tolls: LinkWindows) -> None:
         """Charge these from the next iteration on.
@@ -219,7 +227,7 @@ class Coevolution:
         for name, single in (("ChangeTripMode", False), ("ChangeSingleTripMode", True)):
             if len(drew[name]):
                 change_trips(self._router.trip_options, drew[name], chances, mode, single)
-        times = mean_times(self.day, replanning.bin_seconds)
+        times = mean_times(self.state.day, replanning.bin_seconds)
         self._router.reroute(self.scenario, memory, activities, mode[activities], times, factors)
 
     def _notes(self) -> list[str]:

@@ -45,7 +45,10 @@ class Attributes:
         return f"Attributes({ {each.name: each.value for each in self} })"
 
     def get(self, name: str, default: str = "") -> str:
-        return next((each.value for each in self if each.name == name), default)
+        for position, (own, _) in enumerate(self._names):
+            if own == name:
+                return self._values.split("\0")[position]
+        return default
 
     def with_value(self, name: str, value: str, java_class: str = "") -> "Attributes":
         """These attributes, with one more or with a new value.

@@ -35,18 +35,27 @@ def checked_plans(scenario: Scenario, plans: Plans | None = None) -> Plans:
     activities = len(scenario.population.kind)
     if not plans.end_time.shape == plans.duration.shape == (activities,):
         _refuse(scenario, f"they have {len(plans.end_time):,} activities, and it has {activities:,}")
-    against = (
+    against = _checked_against(scenario)
+    if _fitting.get(plans.legs) != against:
+        _check_table(scenario, plans.legs)
+        _check_trips(scenario, plans.legs)
+        _fitting[plans.legs] = against
+    return plans
+
+
+def vouch_for(scenario: Scenario, legs: Legs) -> None:
+    """Spare a table the checks: the caller has made it of trips that are known to fit."""
+    _fitting[legs] = _checked_against(scenario)
+
+
+def _checked_against(scenario: Scenario) -> tuple[object, ...]:
+    return (
         ref(scenario.network),
         ref(scenario.population),
         scenario.timetable and ref(scenario.timetable),
         scenario.settings.main_modes,
         len(scenario.vehicle_types),
     )
-    if _fitting.get(plans.legs) != against:
-        _check_table(scenario, plans.legs)
-        _check_trips(scenario, plans.legs)
-        _fitting[plans.legs] = against
-    return plans
 
 
 def check_windows(windows: LinkWindows, network: Network, what: str, least: float = -np.inf) -> None:

@@ -42,7 +42,7 @@ NO_RIDE = -1
 RIDE = np.dtype([("route", "i4"), ("access_stop", "i4"), ("egress_stop", "i4")])
 """Positions in the scenario's `Timetable`."""
 
-BY_LEG = (
+_BY_LEG = (
     "mode",
     "vehicle",
     "vehicle_type",
@@ -196,7 +196,7 @@ class Legs(Frozen):
         """The table of just the trips that leave these activities, in this order."""
         first, rows = items_of(self.first, origins)
         route_first, links = gather(self.route_links, self.route_first[rows], np.diff(self.route_first)[rows])
-        columns = {name: getattr(self, name)[rows] for name in BY_LEG}
+        columns = {name: getattr(self, name)[rows] for name in _BY_LEG}
         return replace(self, first=first, route_first=route_first, route_links=links, **columns)
 
     def with_trips(self, origins: np.ndarray, trips: "Legs") -> "Legs":
@@ -213,7 +213,7 @@ class Legs(Frozen):
     def followed_by(self, other: "Legs") -> "Legs":
         modes = tuple(dict.fromkeys(self.modes + other.modes))
         stage_kinds = tuple(dict.fromkeys(self.stage_kinds + other.stage_kinds))
-        columns = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in BY_LEG}
+        columns = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _BY_LEG}
         columns["mode"][len(self) :] = np.array([*map(modes.index, other.modes)])[other.mode]
         new_kind = np.array([*map(stage_kinds.index, other.stage_kinds), NO_STAGE])
         columns["stage"]["kind"][len(self) :] = new_kind[other.stage["kind"]]
