@@ -41,12 +41,12 @@ def test_plan_does_not_write_over_the_plans_that_it_reads(cli, tmp_path):
 
 def test_written_tolls_give_the_same_equilibrium_when_read(cli, tmp_path):
     city = "grid-3-1500-60"
-    assert cli("tolls", city, "--epochs", 8, "--out", tmp_path / "a").status == 0
-    options = "--objective", "user", "--epochs", 8, "--seed", 1, "--tolls", tmp_path / "a/tolls.xml"
-    assert "Regret" in cli("plan", city, *options, "--out", tmp_path / "b").out
+    assert cli("tolls", city, "--epochs", 60, "--out", tmp_path / "a").status == 0
+    options = "--iterations", 60, "--seed", 1, "--tolls", tmp_path / "a/tolls.xml"
+    assert cli("run", city, *options, "--out", tmp_path / "b").status == 0
     designed, tried = summary(tmp_path / "a"), summary(tmp_path / "b")
     assert tried["mean_score"] == pytest.approx(designed["mean_score"])
-    assert tried["mean_toll"] == pytest.approx(designed["mean_toll"])
+    assert tried["mean_toll"] == pytest.approx(designed["mean_toll"]) and tried["mean_toll"] > 0
 
 
 @pytest.mark.parametrize(

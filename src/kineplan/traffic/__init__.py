@@ -3,6 +3,7 @@
 from kineplan.traffic.baselines.comparison import compare
 from kineplan.traffic.baselines.comparison_result import Comparison
 from kineplan.traffic.builtin import grid, synthtown
+from kineplan.traffic.coevolution.regret import regret
 from kineplan.traffic.coevolution.run import run
 from kineplan.traffic.coevolution.run_result import RunResult
 from kineplan.traffic.loading import load
@@ -13,7 +14,6 @@ from kineplan.traffic.model.windows import LinkWindows
 from kineplan.traffic.planning.options import PlannerOptions
 from kineplan.traffic.planning.plan import plan
 from kineplan.traffic.planning.plan_result import PlanResult
-from kineplan.traffic.planning.regret import regret
 from kineplan.traffic.results import Interrupted
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation, simulate

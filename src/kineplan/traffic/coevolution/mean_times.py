@@ -1,5 +1,6 @@
 """What people know of the roads: the mean delay on each link, by the time at which vehicles entered it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,16 +24,34 @@ class MeanTimes(NamedTuple):
     """The bins in a second."""
 
 
+class Waits(NamedTuple):
+    """The passages of some days, added up by the bin in which they began."""
+
+    column: Indices
+    """As in `MeanTimes`."""
+    sums: NDArray[np.float32]
+    """By bin and column, the seconds waited and the number of vehicles."""
+
+
 def mean_times(day: DayRecord, bin_seconds: float) -> MeanTimes:
+    return averaged(added_waits([day.passages], bin_seconds), bin_seconds)
+
+
+def added_waits(days: Sequence[Passages], bin_seconds: float) -> Waits:
     """As in MATSim, a link counts only if a vehicle drove all of it: not its first, nor its last."""
-    passages = day.passages
-    waits = np.zeros(len(passages.left), np.int32)
-    column = np.zeros(len(day.scenario.network.length), np.int32)
-    latest = _find_waits(passages, waits, column)
+    column = np.zeros(len(days[0].roads.seconds), np.int32)
+    waits = [np.zeros(len(day.left), np.int32) for day in days]
+    latest = max(_find_waits(day, own, column) for day, own in zip(days, waits, strict=True))
     column *= np.cumsum(column, dtype=np.int32)
-    shape = min(int(latest / bin_seconds) + 2, MOST_BINS), column.max() + 1
-    times = MeanTimes(column, np.empty(shape, np.float32), 1 / bin_seconds)
-    _average(passages, waits, np.zeros((*shape, 2), np.float32), times)
+    sums = np.zeros((min(int(latest / bin_seconds) + 2, MOST_BINS), column.max() + 1, 2), np.float32)
+    for day, own in zip(days, waits, strict=True):
+        _add_up(day, own, Waits(column, sums), 1 / bin_seconds)
+    return Waits(column, sums)
+
+
+def averaged(waits: Waits, bin_seconds: float) -> MeanTimes:
+    times = MeanTimes(waits.column, np.empty(waits.sums.shape[:2], np.float32), 1 / bin_seconds)
+    _average(waits.sums, times)
     return times
 
 
@@ -57,21 +76,25 @@ def _find_waits(passages: Passages, waits: Indices, is_slow: Indices) -> int:
 
 
 @lean_kernel
-def _average(passages: Passages, waits: Indices, sums: NDArray[np.float32], times: MeanTimes) -> None:
-    last = len(sums) - 1
+def _add_up(passages: Passages, waits: Indices, total: Waits, per_second: float) -> None:
+    last = len(total.sums) - 1
     for leg in range(len(passages.leg_departure)):
         for at in range(passages.route_first[leg] + 1, passages.route_first[leg + 1] - 1):
             if passages.left[at] == NOT_LEFT:
                 break
-            row = min(int(passages.left[at - 1] * times.per_second), last)
-            column = times.column[passages.route_links[at]]
-            sums[row, column, 0] += waits[at]
-            sums[row, column, 1] += 1
-    one = np.float32(1)
+            row = min(int(passages.left[at - 1] * per_second), last)
+            column = total.column[passages.route_links[at]]
+            total.sums[row, column, 0] += waits[at]
+            total.sums[row, column, 1] += 1
+
+
+@lean_kernel
+def _average(sums: NDArray[np.float32], times: MeanTimes) -> None:
+    least = np.float32(1e-3)
     bin_seconds = np.float32(1 / times.per_second)
     for row in range(len(sums)):
         for column in range(sums.shape[1]):
-            times.delay[row, column] = sums[row, column, 0] / max(one, sums[row, column, 1])
+            times.delay[row, column] = sums[row, column, 0] / max(least, sums[row, column, 1])
         # A bin in which nobody entered is not free while the queue of the one before still stands.
         for column in range(sums.shape[1] if row else 0):
             times.delay[row, column] = max(

@@ -34,6 +34,7 @@ REQUEST = np.dtype(
         ("destination", "i4"),
     ]
 )
+DRIVE = np.dtype([("seconds", "f8"), ("metres", "f8"), ("money", "f8")])
 _LABEL = np.dtype(
     [
         ("cost", "f4"),
@@ -65,8 +66,6 @@ class Found(NamedTuple):
     first: Offsets
     links: Indices
     seconds: Floats
-    cost: Floats
-    """In seconds, with distance and tolls. Of the last link, only the toll counts."""
 
 
 class _Search(NamedTuple):
@@ -97,13 +96,9 @@ def _route_task(shared: tuple[Roads, Conditions], requests: Records) -> list[Fou
     while count := len(requests):
         search = _Search(np.zeros(vertices, _LABEL), np.empty(len(roads.arcs) + 3, np.int64))
         links = np.empty(len(roads.onward) + 1 + 128 * count, np.int32)
-        found = Found(np.zeros(count + 1, np.int64), links, np.zeros(count), np.zeros(count))
+        found = Found(np.zeros(count + 1, np.int64), links, np.zeros(count))
         done = _route_all(roads, conditions, search, requests, found)
-        parts.append(
-            Found(
-                found.first[: done + 1], links[: found.first[done]], found.seconds[:done], found.cost[:done]
-            )
-        )
+        parts.append(Found(found.first[: done + 1], links[: found.first[done]], found.seconds[:done]))
         requests = requests[done:]
     return parts
 
@@ -122,9 +117,6 @@ def _route_all(roads: Roads, conditions: Conditions, search: _Search, requests: 
         elif _search(roads, conditions, search, request, number + 1):
             at += _trace_back(roads, search, request.origin, found.links[at:])
             found.seconds[number] = search.labels[-1].time
-            found.cost[number] = search.labels[-1].cost
-        else:
-            found.cost[number] = np.inf
         found.first[number + 1] = at
     return len(requests)
 
@@ -164,9 +156,7 @@ def _search(roads: Roads, conditions: Conditions, search: _Search, request: Reco
             while True:
                 arc = roads.arcs[at]
                 now = request.time + time
-                seconds = float(arc.seconds)
-                if speed_varies:
-                    seconds = drive_time(conditions.drives, arc.link, now, request.top_speed) + 1.0
+                seconds = _free_seconds(conditions, request, arc.link, now) if speed_varies else arc.seconds
                 seconds += delay(conditions.times, arc.link, now)
                 if has_tolls:
                     cost += request.money * _toll(conditions, arc.link, now, before, before == request.origin)
@@ -192,6 +182,27 @@ def _search(roads: Roads, conditions: Conditions, search: _Search, request: Reco
                 there.link = arc.link
                 push(heap, int(min(cost + there.remaining, 1e8) * TICKS), head)
     return False
+
+
+@lean_kernel
+def drive_routes(
+    conditions: Conditions, requests: Records, first: Offsets, links: Indices, drives: Records
+) -> None:
+    """Work out the `DRIVE` that each request would have by a route of its own."""
+    for number in range(len(requests)):
+        request = requests[number]
+        drive = drives[number]
+        for at in range(first[number] + 1, first[number + 1]):
+            now = request.time + drive.seconds
+            drive.seconds += _free_seconds(conditions, request, links[at], now)
+            drive.seconds += delay(conditions.times, links[at], now)
+            drive.metres += conditions.drives.metres[links[at]]
+            drive.money += _toll(conditions, links[at], now, links[at - 1], at == first[number] + 1)
+
+
+@inline
+def _free_seconds(conditions: Conditions, request: Record, link: int, now: float) -> float:
+    return drive_time(conditions.drives, link, now, request.top_speed) + 1.0
 
 
 @inline
