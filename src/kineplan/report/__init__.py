@@ -10,8 +10,9 @@ be drawn in two ways. Each module imports only from those listed before it:
 - `charts`: the panels, and the `Section` that holds them.
 - `html` draws them in a browser, with the scripts in assets/. `figures` draws them with Matplotlib.
 - `pages`: the `Page`.
-- `sections`, `gains` and `headlines`: the parts that several pages share.
-- `day_and_plan`, `run`, `whatif`, `comparison`, `tracking` and `steering`: the page of each kind of result.
+- `sections`, `gains`, `appraisal` and `headlines`: the parts that several pages share.
+- `day_and_plan`, `run`, `whatif`, `tolls`, `comparison`, `tracking` and `steering`: the page of each kind of
+  result.
 - `traffic_results`: `page` and `write`, which choose among those.
 
 `kinetics` and `swarm` draw the results of those packages.

@@ -10,9 +10,19 @@ from kineplan.report.day_and_plan import day_page, plain_page, plan_page
 from kineplan.report.pages import Page
 from kineplan.report.run import run_page
 from kineplan.report.steering import steer_page
+from kineplan.report.tolls import tolls_page
 from kineplan.report.tracking import track_page
 from kineplan.report.whatif import difference_page
-from kineplan.traffic import Comparison, Day, Difference, PlanResult, RunResult, SteerResult, TrackResult
+from kineplan.traffic import (
+    Comparison,
+    Day,
+    Difference,
+    PlanResult,
+    RunResult,
+    SteerResult,
+    TollResult,
+    TrackResult,
+)
 from kineplan.traffic.results import Result
 
 REPORT = "report.html"
@@ -24,6 +34,7 @@ _LAYOUTS: dict[type, Callable[[Any], Page]] = {
     PlanResult: plan_page,
     RunResult: run_page,
     Difference: difference_page,
+    TollResult: tolls_page,
     Comparison: comparison_page,
     TrackResult: track_page,
     SteerResult: steer_page,

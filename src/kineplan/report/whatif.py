@@ -4,12 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from kineplan.report.appraisal import (
+    edits_section,
+    modes_section,
+    money_section,
+    winners_section,
+    with_margin,
+)
 from kineplan.report.charts import Bars, Layer, Map, Section
 from kineplan.report.gains import gains
 from kineplan.report.headlines import SCORE, headline_table, headline_tiles, measure, size_of
 from kineplan.report.pages import Page
 from kineplan.report.sections import Days
-from kineplan.traffic.whatif.difference import Difference, Estimate
+from kineplan.traffic.whatif.difference import Difference
 
 _MOST_RINGS = 200
 """Changed links of one kind are ringed on the map only if there are no more than this."""
@@ -32,6 +39,10 @@ def difference_page(result: Difference) -> Page:
         f"{reference}: {size_of(result.scenario)}; {result.epochs} epochs, {seeds} {result.seeds[0]}",
         [
             _answer(result),
+            edits_section(result),
+            money_section(result),
+            modes_section(result),
+            winners_section(result),
             _spread(result),
             _map(result, days),
             _links(result),
@@ -39,32 +50,34 @@ def difference_page(result: Difference) -> Page:
             days.timing(),
             *people,
         ],
-        result.scenario.notes,
+        [
+            note
+            for note in result.scenario.notes
+            if not any(note in day.scenario.edits for day in result.days.values())
+        ],
     )
-
-
-def _with_margin(name: str, value: Estimate, sign: str = "") -> str:
-    """A figure and its margin. A small change has more decimals than usual."""
-    show = measure(name)
-    if sign and 0 < np.fmax(abs(value.mean), value.margin) < 0.5:
-        show = show._replace(pattern=".2%" if "%" in show.pattern else ".3f")
-    mean = show(value.mean, sign if value.mean else "")
-    return f"{mean} ± {show(value.margin)}" if value.margin > 0 else mean
 
 
 def _answer(result: Difference) -> Section:
     others = list(result.days)[1:]
-    rows = {case: {n: _with_margin(n, v) for n, v in result.means(case).items()} for case in result.days}
-    changes = {case: {n: _with_margin(n, v, "+") for n, v in result.changes(case).items()} for case in others}
+    shown = [name for name in result.means(result.reference) if not name.startswith("share_")]
+    rows = {
+        case: {n: with_margin(measure(n), v) for n, v in result.means(case).items() if n in shown}
+        for case in result.days
+    }
+    changes = {
+        case: {n: with_margin(measure(n), v, "+") for n, v in result.changes(case).items() if n in shown}
+        for case in others
+    }
     rows |= {f"Change to {case}": change for case, change in changes.items()}
     tiles = headline_tiles(*(result.figures()[case] for case in result.days), remarks=changes[others[0]])
-    text = f"{_method(result)} Mean times count finished trips only. {SCORE}"
+    text = f"{_method(result)} {result.verdict} {SCORE}"
     table = headline_table(rows, strong=f"Change to {others[0]}" if len(others) == 1 else "")
     return Section("answer", "The answer", text, [tiles, table] if len(others) == 1 else [table])
 
 
 def _method(result: Difference) -> str:
-    goals = {"system": "for the best total score", "user": "as self-interested drivers would choose"}
+    goals = {"system": "for the best total score", "user": "as people would choose by themselves"}
     ways = {}
     for case, options in result.options.items():
         ways[case] = goals[options["objective"]]

@@ -6,6 +6,7 @@ import numpy as np
 
 from kineplan.traffic.base.arrays import Objects, Offsets, objects
 from kineplan.traffic.model.plans import NO_RIDE, NO_STAGE
+from kineplan.traffic.model.population import Population
 from kineplan.traffic.model.runs import NO_RUN
 from kineplan.traffic.records.day_record import DayRecord
 from kineplan.traffic.records.link_totals import link_totals
@@ -189,6 +190,13 @@ def persons(day: DayRecord) -> "pd.DataFrame":
         "first_act_y": people.of_first_activity(people.y),
         "first_act_type": people.of_first_activity(objects(people.kinds)[people.kind], None),
     }
+    attributes = person_attributes(people)
+    renamed = {f"{name}_" if name in columns else name: values for name, values in attributes.items()}
+    return pd.DataFrame(columns | renamed)
+
+
+def person_attributes(people: Population) -> dict[str, Objects]:
+    """By name and person, the text of each attribute; None where she has none."""
     attributes: dict[str, Objects] = {}
     if any(people.groups):
         attributes["subpopulation"] = objects(name or None for name in people.groups)[people.group]
@@ -197,8 +205,7 @@ def persons(day: DayRecord) -> "pd.DataFrame":
             if name not in attributes:
                 attributes[name] = np.full(len(people), None)
             attributes[name][person] = value
-    renamed = {f"{name}_" if name in columns else name: values for name, values in attributes.items()}
-    return pd.DataFrame(columns | renamed)
+    return attributes
 
 
 def links(day: DayRecord, *, hourly: bool = False) -> "pd.DataFrame":

@@ -47,6 +47,8 @@ class Scenario(Frozen):
     """None, unless the scenario comes from MATSim's files."""
     replanning: Replanning = STANDARD
     trip_rules: TripRules = field(default_factory=TripRules)
+    edits: tuple[str, ...] = ()
+    """What `edit` has changed, in sentences."""
 
     def teleport(self, mode: str) -> Teleport | None:
         """How long a leg by a mode takes, whether the given plans use it or not."""

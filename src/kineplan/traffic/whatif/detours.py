@@ -48,6 +48,12 @@ def on_network(city: Scenario, network: Network, move_activities: bool) -> Scena
     return city
 
 
+def with_more_links(city: Scenario, network: Network) -> Scenario:
+    """`city` with a network that has its links, and others after them."""
+    city = replace(city, network=network)
+    return replace(city, plans=replace(city.plans, legs=filled_in_again(city, city.plans.legs)))
+
+
 def _refuse_lost_legs(city: Scenario, legs: Legs, move_activities: bool) -> None:
     lost = np.flatnonzero(legs.by_modes(city.settings.main_modes) & ~legs.driven)
     if len(lost):

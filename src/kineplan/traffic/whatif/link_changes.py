@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 Values = Mapping[str, float]
 Changes: TypeAlias = "Mapping[str, Values] | StrPath | pd.DataFrame"
 
-_SPEEDS = {"freespeed": 1.0, "speed_kmh": 1 / 3.6, "speed_mph": 0.44704}
+SPEEDS = {"freespeed": 1.0, "speed_kmh": 1 / 3.6, "speed_mph": 0.44704}
 _LIMITS = {
     "capacity": (0, 1e9),
     "capacity_factor": (0, 100),
     "lanes": (0, 100),
-    **dict.fromkeys(_SPEEDS, (0.1, 1000)),
+    **dict.fromkeys(SPEEDS, (0.1, 1000)),
 }
 _LINK = ("link", "link_id")
 
@@ -54,8 +54,8 @@ def changed_network(
         lanes[link] = values.get("lanes", lanes[link])
         widening = lanes[link] / network.lanes[link] if network.lanes[link] else 1.0
         capacity[link] = values.get("capacity", capacity[link] * values.get("capacity_factor", widening))
-        for name in values.keys() & _SPEEDS.keys():
-            speed[link] = values[name] * _SPEEDS[name]
+        for name in values.keys() & SPEEDS.keys():
+            speed[link] = values[name] * SPEEDS[name]
     new = replace(network, capacity=capacity, lanes=lanes, freespeed=speed, modes=modes)
     return new, _notes(network, new, main_modes, list(by_link))
 
@@ -89,7 +89,7 @@ def _check(link: str, values: Values) -> None:
         low, high = _LIMITS[name]
         if not low <= value <= high:
             raise InputError(f"Link {link!r}: {name} must be from {low:g} to {high:g}, not {value:g}.")
-    for alternatives in (_SPEEDS.keys(), {"capacity", "capacity_factor"}):
+    for alternatives in (SPEEDS.keys(), {"capacity", "capacity_factor"}):
         if len(given := values.keys() & alternatives) > 1:
             raise InputError(f"Link {link!r} has both {' and '.join(sorted(given))}. Give one.")
 

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from kineplan.errors import InputError
 from kineplan.traffic.formats import xmlfile
-from kineplan.traffic.formats.matsim import finished_runs
+from kineplan.traffic.formats.matsim import edit_record, finished_runs
 from kineplan.traffic.formats.matsim.downloads import download, is_url, local_copy
 from kineplan.traffic.formats.problems import Problems
 
@@ -138,6 +138,7 @@ class Config:
         self._modules: dict[str, Params] = {}
         self.values_of_run: dict[tuple[str, str], str] = {}
         """Those that differ from the file's, because it is in the output folder of a run."""
+        self.edit_record = ""
         if not exists:
             return
         root, modules = xmlfile.stream(path, ["config"], ["module"])
@@ -149,6 +150,7 @@ class Config:
             if self[module_name].text(name) or name == "vehiclesFile":
                 self[module_name].values[name.lower()] = Element("param", root.attrib, name=name, value=value)
                 self.values_of_run[module_name, name] = value
+        self.edit_record = root.get(f"?{edit_record.INSTRUCTION}", "")
         if tolls := root.get(f"?{TOLLS_INSTRUCTION}"):
             self["roadpricing"].values.setdefault("tolllinksfile", Element("param", root.attrib, value=tolls))
 

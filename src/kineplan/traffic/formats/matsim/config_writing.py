@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.matsim import edit_record
 from kineplan.traffic.formats.matsim.config import TOLLS_INSTRUCTION, module_key
 from kineplan.traffic.formats.matsim.replanning import search_parameters
 from kineplan.traffic.formats.matsim.scoring import ACTIVITY_TIMES, MODE_RATES, RATES, is_read
@@ -69,6 +70,13 @@ class ConfigDocument:
         elif file:
             self._root.append(self._etree.ProcessingInstruction(TOLLS_INSTRUCTION, file))
             self._root.append(self._etree.Comment(_TOLLS_ADVICE.format(file)))
+
+    def set_edits(self, edits: tuple[str, ...]) -> None:
+        for instruction in self._root.xpath(f"processing-instruction('{edit_record.INSTRUCTION}')"):
+            self._root.remove(instruction)
+        if edits:
+            text = edit_record.record_text(edits)
+            self._root.append(self._etree.ProcessingInstruction(edit_record.INSTRUCTION, text))
 
     def rename_files(self, names: Mapping[str, str]) -> None:
         """Give each file that is named its new name."""

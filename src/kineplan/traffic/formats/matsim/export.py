@@ -22,6 +22,7 @@ from kineplan.traffic.formats.matsim.copies import person_copies, vehicle_copies
 from kineplan.traffic.formats.matsim.network_writing import network_xml
 from kineplan.traffic.formats.matsim.plans_writing import plans_xml
 from kineplan.traffic.formats.matsim.return_links import checked_modes, with_return_links
+from kineplan.traffic.formats.matsim.timetable_writing import new_vehicles, with_departures
 from kineplan.traffic.formats.matsim.tolls import tolls_xml
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.xmlfile import escape
@@ -118,6 +119,7 @@ class _Export:
             self.config.add_defaults(scenario)
         if not (self.as_read and scenario.replanning == self.as_read.replanning):
             self.config.set_replanning(scenario)
+        self.config.set_edits(scenario.edits)
         for content in self.files.values():
             if isinstance(content, Path):
                 self._refuse_if_changed(content)
@@ -184,7 +186,7 @@ class _Export:
     def _add_other_files(self) -> None:
         """Copy every other file that the config names into the one folder."""
         assert self.original
-        rewritten = self._files_with_copies()
+        rewritten = self._files_with_copies() | self._transit_files()
         names: dict[Path, str] = {}
         for param in self.config.params():
             if param.get("value") in self.files and param.get("name", "").strip().lower() in _OWN_PARAMS:
@@ -209,6 +211,19 @@ class _Export:
                 rewritten[path] = with_copies(path, "vehicle", vehicle_copies(self.as_read, persons))
             if path := self._given_file("plans", "inputPersonAttributesFile"):
                 rewritten[path] = with_copies(path, "object", persons)
+        return rewritten
+
+    def _transit_files(self) -> dict[Path, Content]:
+        """Of a timetable, only the departures and their vehicles can have changed."""
+        timetable = self.scenario.timetable
+        as_read = self.as_read.timetable if self.as_read else None
+        rewritten: dict[Path, Content] = {}
+        if timetable and as_read and timetable is not as_read:
+            if path := self._given_file("transit", "transitScheduleFile"):
+                self._refuse_if_changed(path)
+                rewritten[path] = with_departures(path, as_read, timetable)
+            if path := self._given_file("transit", "vehiclesFile"):
+                rewritten[path] = with_copies(path, "vehicle", new_vehicles(as_read, timetable))
         return rewritten
 
     def _free_name(self, name: str) -> str:
@@ -245,6 +260,8 @@ def _same_demand(scenario: Scenario, as_read: Scenario) -> bool:
     )
     return bool(
         scenario.population is as_read.population
+        # An activity that names no link might come to lie on a new one.
+        and len(scenario.network.link_ids) == len(as_read.network.link_ids)
         and same_table
         and np.array_equal(plans.end_time, as_read.plans.end_time, equal_nan=True)
         and np.array_equal(plans.duration, as_read.plans.duration, equal_nan=True)

@@ -11,6 +11,7 @@ from kineplan.traffic.formats.matsim.change_events import read_changes
 from kineplan.traffic.formats.matsim.config import Config, find_config, stamps
 from kineplan.traffic.formats.matsim.coordinates import declared_system, in_global_system, transformed
 from kineplan.traffic.formats.matsim.demand import completed, located_steps, with_links_for_modes
+from kineplan.traffic.formats.matsim.edit_record import read_record
 from kineplan.traffic.formats.matsim.network import read_network
 from kineplan.traffic.formats.matsim.replanning import read_replanning
 from kineplan.traffic.formats.matsim.scoring import read_scoring
@@ -81,7 +82,8 @@ def read_scenario(
             scenario = completed(scenario, config, steps, points, problems, threads)
     problems.stop_if_any(with_notes=True)
     inputs = tuple(dict.fromkeys(file.resolve() for file in (config.path, plans_file, *config.files())))
-    scenario = replace(scenario, notes=tuple(problems.notes), inputs=inputs)
+    edits = read_record(config.edit_record, problems)
+    scenario = replace(scenario, notes=tuple(problems.notes), inputs=inputs, edits=edits)
     original = Original(config.path.absolute(), plans_file.resolve(), stamps(inputs), scenario)
     return replace(scenario, original=original)
 
