@@ -25,9 +25,9 @@ def with_margin(show: Measure, value: Estimate, sign: str = "") -> str:
 
 
 def edits_section(result: Difference) -> Section:
-    rows = [[case, edit] for case in result.days for edit in result.edits(case)]
+    rows = [[f"{case}: {edit}"] for case in result.days for edit in result.edits(case)]
     text = "As the edited scenarios record it."
-    return Section("edits", "What was changed", text, [Table(["Case", "Change"], rows)] if rows else [])
+    return Section("edits", "What was changed", text, [Table(["Change"], rows)] if rows else [])
 
 
 def money_section(result: Difference) -> Section:
@@ -89,16 +89,14 @@ def winners_section(result: Difference) -> Section:
             cell(row, "benefit", _CENTS, "+"),
             cell(row, "winners", _SHARE),
             cell(row, "losers", _SHARE),
-            _SHARE(row["by_chance"]),
         ]
         for row in groups[rank <= _MOST_GROUPS].to_dict("records")
     ]
     text = (
-        "A person wins or loses if her day changes by more than a minute of driving is worth, before any "
-        "revenue is returned. Some would in any case: the last column is the share who win, and who lose, "
-        f"between two seeds of {result.reference}."
+        "Before any revenue is returned. A person wins or loses if her day changes by more than a minute of "
+        "driving is worth, and by more than her own margin. For the others, the seeds cannot tell."
     )
     if (rank > _MOST_GROUPS).any():
         text += f" Only the {_MOST_GROUPS} largest groups of an attribute are shown; diff_groups.csv has all."
-    table = Table(["", "Persons", "Benefit per person", "Winners", "Losers", "By chance"], rows)
+    table = Table(["", "Persons", "Benefit per person", "Winners", "Losers"], rows)
     return Section("winners", "Winners and losers", text, [table] if rows else [])

@@ -10,8 +10,10 @@ nobody tries anything new, so that the choices settle.
     selectors    choosing a plan to carry out, and one to forget
     mutation     shifting a plan's times
     mode_choice  changing its modes
-    mean_times   a day's mean travel times by link and time, which `router` finds routes on
+    mean_times   a day's mean travel times by link and time, on which `router` finds routes over `roads`
     rerouting    new trips for a plan
     search       `Coevolution`, which steps through the iterations
     run          `run`, with its `checkpoint`, and its `run_result` that says whether it is `settling`
+    endings      several days on which one search might have ended, for estimates with less noise
+    regret       what a person could still gain alone
 """

@@ -1,6 +1,7 @@
 """The iterations of MATSim's search, one at a time."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -88,6 +89,7 @@ class Coevolution:
         """With the scoring and the tolls of the next iteration."""
         self.notes = self._notes()
         """Where this search differs from the config's."""
+        self._skipped = 0
         self._mutator = Mutator(scenario, np.inf if max_shift is None else 60.0 * max_shift)
         self._replans = np.random.default_rng([seed, 0]).permutation(len(people)) < compliance * len(people)
         self._replans &= np.diff(people.first) > 1
@@ -121,8 +123,8 @@ class Coevolution:
     def advance(self) -> None:
         """Let everyone replan, simulate the day, and score the plans."""
         iteration = self.iteration + 1
-        terms = self.schedule.terms(iteration)
-        random = np.random.default_rng([self.seed, iteration])
+        terms = self.schedule.terms(iteration + self._skipped)
+        random = np.random.default_rng([self.seed, iteration, self._skipped])
         memory = self.memory.copy()
         if len(memory.pool) > self.lasting_trips + memory.trip.size:
             memory = memory.packed(self.lasting_trips)
@@ -138,6 +140,12 @@ class Coevolution:
         day = Simulation(self.scenario, plans, seed=self.seed).finish()
         memory.learn(day.score, terms)
         self.state = State(memory, day, [*self.state.history, _figures(memory, day)])
+
+    def branch(self) -> "Coevolution":
+        """A copy that goes on as if the last iteration with new plans had been this one."""
+        branch = copy(self)
+        branch._skipped = max(0, self.schedule.last_innovation - self.iteration)
+        return branch
 
     def set_tolls(self, tolls: LinkWindows) -> None:
         """Charge these from the next iteration on.

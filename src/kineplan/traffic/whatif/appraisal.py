@@ -91,8 +91,9 @@ class Appraisal:
     def groups(self, by: str | None = None) -> "pd.DataFrame":
         """Winners and losers, with a row for each value of a person's attribute, or one row for all.
 
-        A person wins or loses if her score changes by more than a minute of driving is worth. `by_chance` is
-        the share who do the one, or the other, between two seeds of the reference.
+        A person wins or loses if her mean change over the seeds is worth more than a minute of driving, and
+        lies beyond her own margin. So few do by chance. The margins of these shares come from leaving out
+        each seed.
         """
         import pandas as pd
 
@@ -101,28 +102,29 @@ class Appraisal:
         labels = labels.remove_unused_categories()
         sizes = np.bincount(labels.codes, minlength=len(labels.categories))
 
-        def means(by_seed: np.ndarray) -> Floats:
-            return (
-                np.array([np.bincount(labels.codes, row, len(sizes)) for row in by_seed]).reshape(
-                    len(by_seed), len(sizes)
-                )
-                / sizes
-            )
+        def means(values: np.ndarray) -> Floats:
+            return np.bincount(labels.codes, values, len(sizes)) / sizes
 
-        least = 60 * usual_values_of_time(self._reference)[people.group[self._old]]
         columns: dict[str, Any] = {"value": labels.categories, "persons": sizes}
-        measures = {
-            "benefit": self._gains * self._per_util,
-            "winners": self._gains > least,
-            "losers": self._gains < -least,
-        }
-        for name, values in measures.items():
-            columns[name], columns[f"{name}_margin"] = estimate(means(values))
-        between_seeds = np.diff([old.score[self._old] for old, _ in self._pairs], axis=0)
-        columns["by_chance"] = (
-            means(np.abs(between_seeds) > least).mean(axis=0) / 2 if len(between_seeds) else np.nan
+        columns["benefit"], columns["benefit_margin"] = estimate(
+            [means(row * self._per_util) for row in self._gains]
         )
+        for name, sign in (("winners", 1), ("losers", -1)):
+            with_all, *with_fewer = (means(verdict == sign) for verdict in self._verdicts)
+            columns[name] = with_all
+            columns[f"{name}_margin"] = (
+                (len(with_fewer) - 1) * estimate(with_fewer).margin if with_fewer else np.nan
+            )
         return pd.DataFrame(columns)
+
+    @cached_property
+    def _verdicts(self) -> list[np.ndarray]:
+        """By person, 1 for a winner and -1 for a loser: with all seeds and then, from 3 up, without each."""
+        least = 60 * usual_values_of_time(self._reference)[self._reference.population.group[self._old]]
+        mean, margin = estimate(self._gains)
+        seeds = len(self._gains)
+        means = [mean, *((seeds * mean - left_out) / (seeds - 1) for left_out in self._gains if seeds > 2)]
+        return [(np.sign(each) * (np.abs(each) > np.fmax(least, margin))).astype(np.int8) for each in means]
 
 
 def classes_of(people: Population, attribute: str) -> "pd.Categorical[Any]":

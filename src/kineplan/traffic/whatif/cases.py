@@ -11,6 +11,7 @@ from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.parallel import run_tasks
 from kineplan.progress import progress_bar
+from kineplan.traffic.coevolution.endings import MOST_ENDINGS, endings
 from kineplan.traffic.coevolution.run import Strategies, result_of, with_strategies
 from kineplan.traffic.coevolution.schedule import iterations_to_settle, searchable
 from kineplan.traffic.coevolution.search import Coevolution
@@ -29,8 +30,6 @@ MOST_SEEDS = 1000
 USUAL_EPOCHS = 20
 FEWEST_SEEDS_FOR_MARGIN = 4
 """With fewer, a run too often stops because its first seeds happen to agree."""
-LAST_DAYS = 5
-"""A search is judged by the mean of so many of its days, spread over its last tenth."""
 
 
 @dataclass(frozen=True)
@@ -157,31 +156,28 @@ def _run(study: _Study, task: tuple[int, str]) -> tuple[Outcome, Plans | None]:
     seed = task[0] + case.seed_offset
     city = load(case.scenario)
     epochs = study.epochs[case.objective]
+    is_first = task[0] == study.first_seed
     if case.objective == "user":
-        found, plans = _searched(study, city, epochs, case.compliance, seed)
-    else:
-        plans = city.plans
-        if epochs:
-            options = {"epochs": epochs, "compliance": case.compliance, "seed": seed, **study.rules}
-            plans = plan(city, **options, threads=1, progress=False).plans
-        found = outcome(simulate(city, plans, jitter=study.jitter, seed=seed))
-    return found, plans if task[0] == study.first_seed else None
+        search = Coevolution(
+            city, epochs, seed=seed, max_shift=study.rules["max_shift"], compliance=case.compliance
+        )
+        found = _searched(study, search)
+        while is_first and search.iteration < epochs:
+            search.advance()
+        return found, search.day.plans if is_first else None
+    plans = city.plans
+    if epochs:
+        options = {"epochs": epochs, "compliance": case.compliance, "seed": seed, **study.rules}
+        plans = plan(city, **options, threads=1, progress=False).plans
+    return outcome(simulate(city, plans, jitter=study.jitter, seed=seed)), plans if is_first else None
 
 
-def _searched(
-    study: _Study, city: Scenario, iterations: int, compliance: float, seed: int
-) -> tuple[Outcome, Plans]:
-    search = Coevolution(
-        city, iterations, seed=seed, max_shift=study.rules["max_shift"], compliance=compliance
-    )
-    judged = {iterations - iterations * number // (10 * LAST_DAYS) for number in range(LAST_DAYS)}
-    outcomes: list[Outcome] = []
-    while search.iteration < iterations:
-        search.advance()
-        if search.iteration in judged:
-            day = search.state.day
-            if study.jitter:
-                day = simulate(city, day.plans, jitter=study.jitter, seed=LAST_DAYS * seed + len(outcomes))
-            outcomes.append(outcome(day))
-    result = result_of(search)
-    return mean_outcome(outcomes)._replace(settled=result.settled), result.plans
+def _searched(study: _Study, search: Coevolution) -> Outcome:
+    """The mean over the days on which a search might have ended."""
+    outcomes = []
+    for number, day in enumerate(endings(search)):
+        if study.jitter:
+            seed = (MOST_ENDINGS + 1) * search.seed + number
+            day = simulate(day.scenario, day.plans, jitter=study.jitter, seed=seed)
+        outcomes.append(outcome(day))
+    return mean_outcome(outcomes)._replace(settled=result_of(search).settled)
