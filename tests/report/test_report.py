@@ -15,7 +15,7 @@ from kineplan.traffic.model.parameters import ActivityScoring, Settings
 NASTY = """</script><b id="x">'&amp;$\\frac{$ <!--"""
 SLIDE = "{{const s = document.querySelector('input'); s.value = {}; s.dispatchEvent(new Event('input'))}}"
 PICTURE = "document.querySelector('canvas').toDataURL()"
-FIGURES = ["map", "volumes", "heat", "timing", "gains", "convergence"]
+FIGURES = ["map", "changes", "gains", "volumes", "heat", "timing", "convergence"]
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +50,11 @@ def test_the_answer_comes_first(planned):
     first = html.fromstring(report.page(planned).html()).find(".//section")
     rows = [[cell.text for cell in row] for row in first.iter("tr")]
     assert rows[0][1:] == ["Mean trip (min)", "Unfinished trips", "On time", "Mean score"]
-    assert rows[1] == ["Before", "100.1", "0", "56.4%", "93.87"]
-    assert rows[2][:2] == ["After", f"{planned.after.mean_trip_min:.1f}"]
+    assert rows[2][:2] == [
+        "After, 5 minutes off schedule",
+        f"{planned.expected.headline['mean_trip_min']:.1f}",
+    ]
+    assert rows[3] == ["Before, punctual", "100.1", "0", "56.4%", "93.87"]
     assert rows[-1][:2] == ["Bound: each person alone on the roads", "27.0"]
 
 
@@ -78,7 +81,7 @@ def test_figures_hold_the_same_data(planned):
     assert page.figure_names == FIGURES
     line = page.figure("convergence").axes[0].lines[0]
     np.testing.assert_array_equal(line.get_ydata(), planned.history["mean_score"][1:])
-    with pytest.raises(InputError, match="It has map, volumes"):
+    with pytest.raises(InputError, match="It has map, changes"):
         page.figure("nothing")
     with pytest.raises(TypeError, match="not a str"):
         report.page("synthtown")

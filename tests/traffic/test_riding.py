@@ -54,12 +54,11 @@ def test_without_vehicles_in_the_simulator_a_ride_takes_the_time_of_its_route(ci
     assert np.array_equal((day.leg_arrival - day.leg_departure)[ridden], city.plans.legs.seconds[ridden])
 
 
-def test_planning_leaves_riders_their_times_and_their_rides(city):
+def test_planning_moves_riders_and_keeps_them_on_transit(city):
     result = traffic.plan(city, epochs=3)
-    people = city.population
-    rides = np.isin(people.person, result.after.leg_person[city.plans.legs.ridden])
-    assert np.array_equal(result.plans.end_time[rides], city.plans.end_time[rides], equal_nan=True)
-    assert np.array_equal(result.plans.legs.ride, city.plans.legs.ride)
+    before, after = (day.trips[day.trips.main_mode == "pt"] for day in (result.before, result.after))
+    assert after.index.equals(before.index)
+    assert after.wait_time.mean() < before.wait_time.mean()
     assert result.after.unfinished_trips == 0
     assert result.after.mean_score > result.before.mean_score
 

@@ -30,6 +30,16 @@ MaxShift = Annotated[
     float | None,
     typer.Option(min=0, metavar="MINUTES", help="The most that a departure moves; 0: routes only."),
 ]
+FreeTimes = Annotated[
+    bool, typer.Option("--free-times", help="Also move departures just because the scoring prefers it.")
+]
+MaxLoss = Annotated[
+    float | None,
+    typer.Option(
+        min=0, metavar="UTILS", help="The most that anyone should lose.  [default: ten minutes' delay]"
+    ),
+]
+Modes = Annotated[bool, typer.Option("--modes", help="Also choose modes, by the config's rules.")]
 Goal = Annotated[Objective, typer.Option(help="The greatest total score, or what selfish drivers would do.")]
 Compliance = Annotated[
     float, typer.Option(min=0, max=1, metavar="SHARE", help="The share who follow the plan.")
@@ -48,12 +58,18 @@ def plan(
     plans: PlansFile = None,
     download: Download = False,
     tolls: TollsFile = None,
-    epochs: Epochs = 20,
+    epochs: Annotated[
+        int | None,
+        typer.Option(min=1, help="Rounds of the search.  [default: 20; for user, enough to settle]"),
+    ] = None,
     objective: Goal = Objective.system,
     max_shift: MaxShift = None,
+    free_times: FreeTimes = False,
+    max_loss: MaxLoss = None,
+    modes: Modes = False,
     compliance: Compliance = 1.0,
     jitter: Annotated[
-        float, typer.Option(min=0, metavar="MINUTES", help="Allow for departures so far off schedule (s.d.).")
+        float, typer.Option(min=0, metavar="MINUTES", help="Plan for departures so far off schedule (s.d.).")
     ] = 5,
     events: Events = False,
     geojson: GeoJson = False,
@@ -62,9 +78,9 @@ def plan(
     seed: Seed = 0,
     threads: Threads = None,
 ) -> None:
-    """Give every traveller a better route and departure time."""
+    """Give every traveller a better route and departure time, and on request another mode."""
     from kineplan import traffic
-    from kineplan.traffic.planning.checkpoint import START_AFRESH
+    from kineplan.traffic.checkpoints import START_AFRESH
     from kineplan.traffic.planning.plan_result import PLANS_FILE
 
     checkpoint = out / CHECKPOINT
@@ -87,6 +103,9 @@ def plan(
             epochs=epochs,
             objective=objective.value,
             max_shift=max_shift,
+            free_times=free_times,
+            max_loss=max_loss,
+            modes=modes,
             compliance=compliance,
             jitter=jitter,
             seed=seed,

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from kineplan.report.charts import Lines, Section, number
-from kineplan.report.gains import gains
+from kineplan.report.charts import Bars, Lines, Section, Tile, Tiles, number
+from kineplan.report.gains import gains, shift_histogram
 from kineplan.report.headlines import MEASURES, SCORE, headline_table, headline_tiles, size_of
 from kineplan.report.pages import Page
 from kineplan.report.sections import Days
 from kineplan.traffic import Day, PlanResult
 from kineplan.traffic.base.arrays import finite_mean
 from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES
+from kineplan.traffic.records.modes import mode_shares
 from kineplan.traffic.records.trip_totals import free_trip_seconds
 from kineplan.traffic.results import Result
 
@@ -63,10 +64,11 @@ def plan_page(result: PlanResult) -> Page:
         [
             _answer(result, after),
             days.map(),
+            _asked(result),
+            gains(result.before, result.after, change=result.changes.gain),
             days.routes(),
             days.heat_maps(),
             days.timing(),
-            gains(result.before, result.after),
             _convergence(result),
         ],
         scenario.notes,
@@ -82,32 +84,60 @@ def _counts(day: Day) -> dict[str, str]:
 
 def _answer(result: PlanResult, after: str) -> Section:
     figures = result.figures()
-    names = {
-        "before": "Before",
-        "after": after,
-        "off_schedule": f"{after}, if people are {OFF_SCHEDULE_MINUTES:g} minutes off schedule",
-        "optimum": "System optimum",
-        "empty_road": "Bound: each person alone on the roads",
-    }
+    noisy = f"{result.jitter:g} minutes off schedule"
+    names = {"expected_before": f"Before, {noisy}", "expected": f"{after}, {noisy}"} if result.jitter else {}
+    stressed = names.get("expected", f"{after}, punctual")
+    names |= {"before": "Before, punctual", "after": f"{after}, punctual"}
+    if result.jitter != OFF_SCHEDULE_MINUTES:
+        names["off_schedule"] = f"{after}, one day {OFF_SCHEDULE_MINUTES:g} minutes off schedule"
+    names |= {"optimum": "System optimum, punctual", "empty_road": "Bound: each person alone on the roads"}
     rows = {names[row]: figures[row] for row in names if row in figures}
     remarks = _counts(result.after) | {
         name: f"{MEASURES[name](figures['empty_road'][name])} on empty roads"
         for name in ("mean_trip_min", "mean_score")
     }
-    text = "Before is the day as given. After, the same people have new routes and departure times."
+    sentences = [result.headline, "Before is the day as given. After, the same people have new plans."]
     if result.objective == "user":
-        text = "Before is the day as given. At equilibrium, each driver seeks the best day for herself."
-        summary = result.summary
-        if "regret" in summary:
-            regret = number(summary["regret"], ",.2f")
-            text += f" The regret, the mean score that one could still gain by a change alone, is {regret}."
+        sentences[1] = (
+            "Before is the day as given. At equilibrium, each person seeks the best day for herself."
+        )
+        sentences.append(result.settling)
+        if result.regret:
+            regret = number(result.regret.mean, ",.2f")
+            sentences.append(f"The regret, the mean score that one could still gain alone, is {regret}.")
         if "optimum" in figures:
             gap = figures["optimum"]["mean_score"] - figures["after"]["mean_score"]
-            text += f" Plans made for the good of all change the mean score by {number(gap, ',.2f', '+')}."
-    tiles = headline_tiles(figures["before"], figures["after"], remarks=remarks)
-    return Section(
-        "answer", "The answer", f"{text} {_FINISHED} {SCORE}", [tiles, headline_table(rows, after)]
-    )
+            gain = number(gap, ",.2f", "+")
+            sentences.append(
+                f"On a punctual day, plans made for the good of all change the mean score by {gain}."
+            )
+    if result.expected.days > 1:
+        sentences.append(f"Figures off schedule are means over {result.expected.days} days.")
+    tiles = headline_tiles(figures["expected_before"], figures["expected"], remarks=remarks)
+    text = " ".join([*sentences, _FINISHED, SCORE])
+    return Section("answer", "The answer", text, [tiles, headline_table(rows, stressed)])
+
+
+def _asked(result: PlanResult) -> Section:
+    changes = result.changes
+    figures = changes.summary
+    trips = f"of {len(changes.shift):,} trips"
+    largest = f"at most {number(figures['largest_shift_min'], ',.0f')}"
+    tiles = [
+        Tile("Median shift (min)", number(figures["median_shift_min"]), largest),
+        Tile("Other routes", f"{figures['rerouted_trips']:,}", trips),
+        Tile("Other modes", f"{figures['mode_changes']:,}", trips),
+    ]
+    charts = shift_histogram("Trips, by change in departure", changes.shift)
+    shares = {"Before": mode_shares(result.before), "After": mode_shares(result.after)}
+    modes = sorted({*shares["Before"], *shares["After"]})
+    if len(modes) > 1:
+        percent = {
+            name: np.array([100 * each.get(mode, 0) for mode in modes]) for name, each in shares.items()
+        }
+        charts.append(Bars("Trips by main mode (%)", modes, percent, x_label="Mode"))
+    title = "What people change" if result.objective == "user" else "What is asked of people"
+    return Section("changes", title, " ".join(changes.sentences), [Tiles(tiles), *charts])
 
 
 def _convergence(result: PlanResult) -> Section:
@@ -116,20 +146,23 @@ def _convergence(result: PlanResult) -> Section:
     # The given day may be so bad that it would flatten all the rest.
     history = history.iloc[1:] if len(history) > 3 else history
     rows = {"optimum": "System optimum"} if "optimum" in figures else {"empty_road": "Empty roads"}
+    curves = {name: {"Punctual": history[name].to_numpy()} for name in ("mean_score", "mean_trip_min")}
+    if result.jitter and history["expected_score"].notna().any():
+        curves["mean_score"]["Off schedule"] = history["expected_score"].to_numpy()
     panels = [
         Lines(
             MEASURES[name].label,
             history.index.to_numpy(),
-            {MEASURES[name].label: history[name].to_numpy()},
+            lines,
             x_label="Epoch",
             from_zero=False,
             levels={label: figures[row][name] for row, label in rows.items()},
         )
-        for name in ("mean_score", "mean_trip_min")
+        for name, lines in curves.items()
     ]
-    kept = "last" if result.objective == "user" else "best"
+    kept = "last plans" if result.objective == "user" else "plans with the best expected score"
     text = (
-        "In each epoch, some travellers draw new plans and the day is simulated. The run starts from "
-        f"a score of {number(figures['before']['mean_score'], ',.2f')}, and its result is the {kept} day."
+        "In each epoch, some travellers try new plans and the day is simulated. The run starts from "
+        f"a score of {number(figures['before']['mean_score'], ',.2f')}, and keeps the {kept}."
     )
     return Section("convergence", "Convergence", text, panels)

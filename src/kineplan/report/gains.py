@@ -17,38 +17,48 @@ _MINUTE_STEPS = (1, 5, 15, 30, 60, 120)
 """The same for a change in departure time."""
 
 
-def gains(before: Day, after: Day, persons: tuple[Offsets, Offsets] | None = None) -> Section:
+def gains(
+    before: Day, after: Day, persons: tuple[Offsets, Offsets] | None = None, *, change: Floats | None = None
+) -> Section:
     """A section on each person's change in score and in departure time.
 
     Args:
         before: The day to compare with.
         after: The changed day.
         persons: The positions of the same persons on both days, if the populations differ.
+        change: Each one's change in score, if it is not that of these two days. Departures are then left out.
     """
     everyone = np.arange(len(before.score))
     old, new = persons or (everyone, everyone)
     if not len(old):
         return Section("gains", "", "", [])
-    change = after.score[new] - before.score[old]
-    left_before = before.scenario.population.of_first_activity(before.departure)[old]
-    left_after = after.scenario.population.of_first_activity(after.departure)[new]
-    shift = (left_after - left_before) / 60
+    shifts = []
+    if change is None:
+        change = after.score[new] - before.score[old]
+        left_before = before.scenario.population.of_first_activity(before.departure)[old]
+        left_after = after.scenario.population.of_first_activity(after.departure)[new]
+        shifts = shift_histogram("Persons, by change in first departure", left_after - left_before)
+    change = np.nan_to_num(change)
     panels = [
         _histogram("Persons, by change in score", change, _SCORE_STEPS, "Change in score", (LOSS, GAIN))
     ]
     by_distance = _by_distance(change, person_metres(before)[old] / 1000)
     if len(by_distance.categories) > 1:
         panels.append(by_distance)
-    if (np.abs(shift) >= _MINUTE_STEPS[0]).any():
-        title = "Persons, by change in first departure"
-        label = "Minutes earlier (−) or later (+)"
-        panels.append(_histogram(title, shift, _MINUTE_STEPS, label, (GAIN, GAIN)))
     text = (
-        f"Of {len(change):,} persons, {np.sum(change >= _SAME):,} gain and {np.sum(change <= -_SAME):,} lose "
-        f"{_SAME} or more in score. The median change is {number(float(np.median(change)), ',.2f', '+')}; "
+        f"Of {len(change):,} persons, the score rises by {_SAME} or more for {np.sum(change >= _SAME):,}, "
+        f"and falls as much for {np.sum(change <= -_SAME):,}. "
+        f"The median change is {number(float(np.median(change)), ',.2f', '+')}; "
         f"the worst is {number(change.min(), ',.2f', '+')}."
     )
-    return Section("gains", "Who gains and who loses", text, panels)
+    return Section("gains", "Who gains and who loses", text, panels + shifts)
+
+
+def shift_histogram(title: str, seconds: Floats) -> list[Bars]:
+    """A chart of how far departures move; none if they hardly do."""
+    if not (np.abs(seconds) >= 60 * _MINUTE_STEPS[0]).any():
+        return []
+    return [_histogram(title, seconds / 60, _MINUTE_STEPS, "Minutes earlier (−) or later (+)", (GAIN, GAIN))]
 
 
 def _histogram(title: str, values: Floats, steps: tuple, label: str, colours: tuple[str, str]) -> Bars:

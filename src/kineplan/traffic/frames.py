@@ -178,8 +178,8 @@ def activities(day: DayRecord, rows: slice = slice(None)) -> "pd.DataFrame":
     )
 
 
-def persons(day: DayRecord) -> "pd.DataFrame":
-    """A row for each person: her score, her first activity, and her attributes as text."""
+def persons(day: DayRecord, **further: np.ndarray) -> "pd.DataFrame":
+    """A row for each person: her score, her first activity, `further` columns, and her attributes."""
     import pandas as pd
 
     people = day.scenario.population
@@ -189,6 +189,7 @@ def persons(day: DayRecord) -> "pd.DataFrame":
         "first_act_x": people.of_first_activity(people.x),
         "first_act_y": people.of_first_activity(people.y),
         "first_act_type": people.of_first_activity(objects(people.kinds)[people.kind], None),
+        **further,
     }
     attributes = person_attributes(people)
     renamed = {f"{name}_" if name in columns else name: values for name, values in attributes.items()}

@@ -61,12 +61,15 @@ def test_odd_days_are_planned_and_read_back(town, cli, tmp_path, days, objective
     assert cli("plan", town.folder, "--objective", objective, "--epochs", 6, "--out", tmp_path).status == 0
     before = traffic.simulate(town.read())
     after = traffic.simulate(traffic.load(town.folder, plans=tmp_path / "output_plans.xml.gz"))
-    assert (after.score >= before.score - 0.1).all()
+    if objective == "system":  # People who search by themselves also try worse plans.
+        assert (after.score >= before.score - 0.1).all()
     assert after.unfinished_trips == before.unfinished_trips
 
 
-def test_a_trip_moves_as_a_whole_unless_it_follows_a_timetable(town):
-    result = traffic.plan(town.write("plans", population(["parks", "rides"])).read(), epochs=2)
+def test_a_trip_moves_as_a_whole_unless_it_follows_an_unknown_timetable(town):
+    result = traffic.plan(
+        town.write("plans", population(["parks", "rides"])).read(), epochs=2, free_times=True
+    )
     (parks, _, rides), trips = result.after.departure[result.scenario.population.trips[0]], result.trips
     assert abs(parks - 5 * 3600) > 600
     assert rides == 5 * 3600

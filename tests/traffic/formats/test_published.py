@@ -141,12 +141,14 @@ def test_what_is_unknown_is_empty(town):
 def test_a_version_1_checkpoint_resumes_although_its_trips_have_gained_walks(town, tmp_path):
     town.edit("plans", 'link="ab"', 'link="ab" x="400" y="100"')
     detour = [town.read().network.link_index[link] for link in ("ab", "be", "ec", "cd")]
-    times = {"end_time": [25000, np.nan], "duration": [np.nan, np.nan]}
+    times = {"end_time": [50000, np.nan], "duration": [np.nan, np.nan]}
     state = {"merit": 1e9, "idle": np.ones(1, np.int32), "gridlocks": 0, "history": np.zeros((2, 5))}
     np.savez(
         tmp_path / "old.npz", format_version=1, route_first=[0, 4, 4], route_links=detour, **times, **state
     )
-    result = traffic.plan(town.folder, epochs=1, checkpoint=tmp_path / "old.npz", resume=True)
+    result = traffic.plan(
+        town.folder, epochs=1, free_times=True, checkpoint=tmp_path / "old.npz", resume=True
+    )
     assert result.trips[["dep_time", "modes", "traveled_distance"]].values.tolist() == [
-        [25000, "walk-car", 3230]
+        [50000, "walk-car", 3230]
     ]

@@ -72,9 +72,9 @@ def test_leaving_a_trip_unfinished_is_no_gain(street):
     assert traffic.plan(replace(city, scoring=(scoring,)), epochs=4).after.unfinished_trips == 0
 
 
-def test_a_departure_that_nothing_holds_stays(city):
+def test_with_free_times_a_departure_that_nothing_holds_stays(city):
     unscored = Scoring(dict.fromkeys(city.population.kinds, ActivityScoring(scored=False)))
-    result = traffic.plan(replace(city, scoring=(unscored,)), epochs=3)
+    result = traffic.plan(replace(city, scoring=(unscored,)), epochs=3, free_times=True)
     assert same(replace(result.plans, legs=city.plans.legs), city.plans)
     assert result.after.mean_trip_min < result.before.mean_trip_min
 
@@ -111,6 +111,7 @@ def test_threads_change_nothing(monkeypatch, objective):
         {"epochs": 0},
         {"objective": "both"},
         {"max_shift": -1},
+        {"max_loss": np.nan},
         {"compliance": 2},
         {"jitter": np.nan},
         {"seed": -1},

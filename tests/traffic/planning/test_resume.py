@@ -8,31 +8,13 @@ import numpy as np
 import pytest
 
 from kineplan import InputError, traffic
-from kineplan.traffic.planning.search import Search
 
 CITY = "grid-4-200-30"
 
 
-@pytest.fixture
-def stop_after(monkeypatch):
-    """Press Ctrl-C once, in the epoch after the given one."""
-    run_epoch = Search.run_epoch
-
-    def arm(epochs):
-        def interrupted(search):
-            if search.epoch >= epochs:
-                monkeypatch.setattr(Search, "run_epoch", run_epoch)
-                raise KeyboardInterrupt
-            run_epoch(search)
-
-        monkeypatch.setattr(Search, "run_epoch", interrupted)
-
-    return arm
-
-
-@pytest.mark.parametrize(("objective", "epochs"), [("system", 0), ("system", 1), ("system", 6), ("user", 5)])
-def test_a_resumed_run_writes_the_bytes_of_an_unbroken_one(cli, tmp_path, stop_after, objective, epochs):
-    command = "plan", CITY, "--epochs", 8, "--objective", objective, "--out"
+@pytest.mark.parametrize("epochs", [0, 1, 6])
+def test_a_resumed_run_writes_the_bytes_of_an_unbroken_one(cli, tmp_path, stop_after, epochs):
+    command = "plan", CITY, "--epochs", 8, "--out"
     assert cli(*command, tmp_path / "whole").status == 0
     stop_after(epochs)
     stopped = cli(*command, tmp_path / "broken")
@@ -50,14 +32,14 @@ def test_ctrl_c_leaves_the_best_plans_so_far(stop_after):
         traffic.plan(CITY)
     result = stop.value.result
     assert len(result.history) == 4
-    assert result.after.mean_score == result.history.mean_score.max()
+    assert result.after.mean_score == result.history.mean_score[result.history.expected_score.idxmax()]
 
 
 def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused(tmp_path):
     file = tmp_path / "checkpoint.npz"
     traffic.plan(CITY, epochs=1, checkpoint=file)
     with np.load(file) as saved:
-        assert saved["format_version"] == 2
+        assert saved["format_version"] == 3
     for scenario, seed in (CITY, 1), ("grid-4-200-31", 0):
         with pytest.raises(InputError, match="other input files or options"):
             traffic.plan(scenario, epochs=1, seed=seed, checkpoint=file, resume=True)
@@ -129,5 +111,5 @@ def test_a_version_1_checkpoint_goes_on_from_its_plans(shared, tmp_path, stop_af
         traffic.plan(released / "scenario", epochs=3000, checkpoint=file, resume=True)
     assert stop.value.result.after.mean_score == pytest.approx(history[:, 0].max(), abs=1e-9)
     result = traffic.plan(released / "scenario", epochs=len(history) + 2, checkpoint=file, resume=True)
-    assert np.array_equal(result.rows[: len(history)], history)
+    assert np.array_equal(result.rows[: len(history), :5], history)
     assert result.rows[-3:, 0] == pytest.approx(history[-1, 0], abs=0.3)

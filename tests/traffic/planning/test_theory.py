@@ -20,7 +20,9 @@ def test_vickreys_bottleneck(cars, capacity, early, late):
     city = bottleneck(cars, capacity, early, late)
     cost = early * late / (early + late) * cars / capacity
     assert -traffic.run(city).after.mean_score == pytest.approx(cost, rel=0.15)
-    assert -traffic.plan(city, jitter=0).after.mean_score == pytest.approx(cost / 2, rel=0.05)
+    assert -traffic.plan(city, jitter=0, max_loss=np.inf).after.mean_score == pytest.approx(
+        cost / 2, rel=0.05
+    )
 
 
 def test_tolls_replace_most_of_the_bottlenecks_queue():

@@ -17,7 +17,7 @@ from kineplan.traffic.baselines.comparison_result import Comparison, MethodRuns
 from kineplan.traffic.baselines.methods import METHODS, Task, run
 from kineplan.traffic.loading import load
 from kineplan.traffic.model.scenario import Scenario
-from kineplan.traffic.planning.plan import MOST_EPOCHS
+from kineplan.traffic.planning.options import MOST_EPOCHS
 from kineplan.traffic.simulation.simulator import Simulation
 
 MOST_SEEDS = 1000

@@ -38,7 +38,16 @@ def old_ride_text(ride: RideIds) -> str:
     return _SEPARATOR.join((_OLD_MARK, *ride))
 
 
-def ride_text(ride: RideIds, boarding_time: str) -> str:
-    """The text of a route of today's `ROUTE_TYPE`. The time is spelt HH:MM:SS."""
-    described = dict(zip(_KEYS, ride, strict=True), boardingTime=boarding_time)
-    return json.dumps(described, ensure_ascii=False, separators=(",", ":"))
+def ride_text(ride: RideIds, boarding_time: int) -> str:
+    """The text of a route of today's `ROUTE_TYPE`."""
+    return _timed_text(dict(zip(_KEYS, ride, strict=True)), boarding_time)
+
+
+def with_boarding_time(text: str, boarding_time: int) -> str:
+    """Such a text with another time, and all else kept. One of 2019 has no time."""
+    return text if text.strip().startswith(_OLD_MARK) else _timed_text(json.loads(text), boarding_time)
+
+
+def _timed_text(described: dict[str, object], time: int) -> str:
+    clock = f"{time // 3600:02}:{time // 60 % 60:02}:{time % 60:02}"
+    return json.dumps({**described, "boardingTime": clock}, ensure_ascii=False, separators=(",", ":"))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline
-from kineplan.traffic.base.arrays import Flags, Floats
+from kineplan.compiled import inline, lean_kernel
+from kineplan.traffic.base.arrays import Flags, Floats, Offsets
 from kineplan.traffic.model.parameters import EndRule
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
@@ -63,3 +63,26 @@ def _by_rule(rule: EndRule, end_time: Floats, duration: Floats, ends: Flags) -> 
 def departure_after(ends: Deadlines, number: int, begins: float) -> float:
     """The second in which an activity that `begins` then is left."""
     return max(begins, np.ceil(min(ends.end_time[number], begins + ends.duration[number])))
+
+
+def intended_departures(scenario: Scenario, trip_seconds: Floats) -> Floats:
+    """When each activity of the scenario's plans ends, if the trip that leaves it takes so many seconds.
+
+    One that never ends, or is never reached, has an infinite time.
+    """
+    departure = np.empty(len(trip_seconds))
+    ends = deadlines(scenario, scenario.plans)
+    start = max(0.0, float(scenario.settings.start_time))
+    _follow_plans(scenario.population.first, ends, trip_seconds, start, departure)
+    return departure
+
+
+@lean_kernel
+def _follow_plans(
+    first: Offsets, ends: Deadlines, trip_seconds: Floats, start: float, departure: Floats
+) -> None:
+    for person in range(len(first) - 1):
+        arrival = start
+        for activity in range(first[person], first[person + 1]):
+            departure[activity] = departure_after(ends, activity, arrival)
+            arrival = departure[activity] + trip_seconds[activity]

@@ -1,15 +1,13 @@
 """The state of a planning run between two epochs, and the file that holds it.
 
-Version 2 has times by activity and routes by leg. Version 1 had both in one sequence of *steps*: the
-activities, stage activities included, each with the leg that leaves it.
+Version 3 has times by activity and routes by leg or, where trips can change their legs, the whole table of
+legs. Version 2 had only the former, and judged plans by their punctual day. Version 1 had times and routes in
+one sequence of *steps*: the activities, stage activities included, each with the leg that leaves it.
 """
 
-import hashlib
 import json
-import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, is_dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,20 +16,28 @@ import numpy as np
 from kineplan import __version__
 from kineplan.errors import InputError
 from kineplan.outputs import output_file
-from kineplan.traffic.base.arrays import Indices, Offsets, offsets
+from kineplan.traffic.base.arrays import Floats, Indices, Offsets, offsets
 from kineplan.traffic.base.frozen import frozen
+from kineplan.traffic.checkpoints import (
+    START_AFRESH,
+    Fingerprint,
+    fingerprint,
+    legs_as_arrays,
+    legs_from_arrays,
+    opened,
+)
+from kineplan.traffic.coevolution.checkpoint import is_of_search
 from kineplan.traffic.formats.matsim.population import read_steps
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.model.checks import checked_plans
 from kineplan.traffic.model.plans import CAR, Plans
 from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.planning.expectation import Expectation
+from kineplan.traffic.planning.options import Objective, Request
 from kineplan.traffic.records.day_record import DayRecord
 
-FORMAT_VERSION = 2
-START_AFRESH = "To start afresh, delete it or choose another output folder (--out)."
-_WITHOUT_EFFECT = ("name", "notes", "inputs", "original", "person_details", "activity_details")
-
-Fingerprint = dict[str, str]
+FORMAT_VERSION = 3
+_ROUTES = ("route_first", "route_links", "filled_in")
 
 
 class EpochFigures(NamedTuple):
@@ -42,10 +48,13 @@ class EpochFigures(NamedTuple):
     """How many persons drew."""
     cpu_s: float
     """So far."""
+    expected_score: float = np.nan
+    """On the noisy days by which the epochs are judged."""
 
     @classmethod
-    def of(cls, day: DayRecord, drawn: int = 0, cpu_seconds: float = 0.0) -> "EpochFigures":
-        return cls(day.mean_score, day.mean_trip_min, day.unfinished_trips, drawn, cpu_seconds)
+    def of(cls, day: DayRecord, expected: Expectation, drawn: int = 0, cpu_s: float = 0.0) -> "EpochFigures":
+        score = expected.headline["mean_score"]
+        return cls(day.mean_score, day.mean_trip_min, day.unfinished_trips, drawn, cpu_s, score)
 
 
 @dataclass(frozen=True)
@@ -55,55 +64,43 @@ class Progress:
     plans: Plans
     best: Plans
     merit: float
-    """That of `best`."""
+    """That of `best`; NaN if it is still to be judged."""
     idle: Indices
     """For each person, the epochs since she last drew."""
+    weights: Floats
+    """For each person, how much her score counts."""
     gridlocks: int
     """How many planned days have locked."""
     history: list[EpochFigures]
     """The figures of the given day, then those of each epoch."""
 
 
-def fingerprint(scenario: Scenario, **options: object) -> Fingerprint:
-    """A digest of each thing that a run's result depends on. A scenario's annotations are not among them."""
-    parts = (part for each in {"scenario": scenario, **options}.items() for part in _parts(*each))
-    return {name: hashlib.sha256(content).hexdigest() for name, content in parts}
+def run_fingerprint(scenario: Scenario, request: Request, objective: Objective) -> Fingerprint:
+    """Version 2 had the part `asked` too. The planner's constants were others, so theirs has another name."""
+    shift = request.max_shift_seconds
+    asked = request.epochs, objective, shift, float(request.compliance), float(request.jitter), request.seed
+    return fingerprint(
+        scenario, asked=asked, rules=(request.free_times, request.modes), constants=request.options
+    )
 
 
-def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The bytes of each array and plain value within `value`, by its dotted name."""
-    if is_dataclass(value):
-        yield name, b""  # So that it differs from None.
-        for field in fields(value):
-            if field.name not in _WITHOUT_EFFECT and not field.name.endswith("attributes"):
-                yield from _parts(f"{name}.{field.name}", getattr(value, field.name))
-    elif isinstance(value, tuple) and value and (isinstance(value[0], np.ndarray) or is_dataclass(value[0])):
-        yield name, f"{type(value).__name__} {len(value)}".encode()
-        for number, item in enumerate(value):
-            yield from _parts(f"{name}.{number}", item)
-    elif isinstance(value, np.ndarray) and value.dtype == object:
-        yield name, "\0".join(value).encode()
-    elif isinstance(value, np.ndarray):
-        yield name, np.ascontiguousarray(value).view(np.uint8)
-    else:
-        yield name, repr(value).encode()
-
-
-def save(progress: Progress, path: Path, run: Fingerprint, epochs: int) -> None:
-    """Replace the file at `path` in one step. `run` is the fingerprint of a run of so many `epochs`."""
+def save(progress: Progress, path: Path, run: Fingerprint, request: Request) -> None:
+    """Replace the file at `path` in one step. `run` is the fingerprint of the run."""
+    whole_legs = request.modes or bool(progress.plans.legs.ridden.any())
     content: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "version": __version__,
         "run": json.dumps(run),
-        "finished": len(progress.history) > epochs,
+        "finished": len(progress.history) > request.epochs,
         "merit": progress.merit,
         "idle": progress.idle,
+        "weights": progress.weights,
         "gridlocks": progress.gridlocks,
         "history": progress.history,
-        **_arrays(progress.plans, ""),
+        **_arrays(progress.plans, "", whole_legs),
     }
     if progress.best is not progress.plans:
-        content |= _arrays(progress.best, "best_")
+        content |= _arrays(progress.best, "best_", whole_legs)
     with output_file(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **content)
 
@@ -114,13 +111,15 @@ def restore(path: Path, scenario: Scenario, run: Fingerprint) -> Progress:
     Only the parts that both fingerprints have are compared, so a later release may add some. Version 1 took
     its fingerprint in another way. Its plans need only fit the scenario.
     """
-    with _opened(path) as saved:
+    other_run = InputError(f"{path} is from a run with other input files or options. {START_AFRESH}")
+    if is_of_search(path):
+        raise other_run
+    with opened(path) as saved:
         version = int(saved["format_version"])
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{path} is from kineplan {saved['version']}. Resume with that version. {START_AFRESH}"
             )
-        other_run = InputError(f"{path} is from a run with other input files or options. {START_AFRESH}")
         digests = json.loads(str(saved["run"])) if version > 1 else {}
         differs = any(digests[name] != run[name] for name in digests.keys() & run.keys())
         if differs or saved["idle"].shape != (len(scenario.population),):
@@ -134,52 +133,25 @@ def restore(path: Path, scenario: Scenario, run: Fingerprint) -> Progress:
         except InputError:
             raise other_run from None
         history = [EpochFigures(*row) for row in saved["history"].tolist()]
-        # Version 1 simulated only cars, so its merit says nothing of a day with more.
-        merit = float(saved["merit"]) if version > 1 or _has_only_cars(scenario) else -np.inf
-        return Progress(plans, best, merit, saved["idle"], int(saved["gridlocks"]), history)
+        weights = saved.get("weights", np.ones(len(scenario.population)))
+        merit = float(saved["merit"]) if version == FORMAT_VERSION else np.nan
+        return Progress(plans, best, merit, saved["idle"], weights, int(saved["gridlocks"]), history)
 
 
-def refuse_unfinished(path: Path) -> None:
-    """Raise unless the file at `path` is the checkpoint of a run that came to its end."""
-    with _opened(path) as saved:
-        if not saved.get("finished"):
-            raise InputError(
-                f"{path} is from a run that was cut short. Go on with it (--resume). {START_AFRESH}"
-            )
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Mapping[str, Any]]:
-    try:
-        with path.open("rb") as file, np.load(file) as saved:
-            yield saved
-    except InputError:
-        raise
-    except (LookupError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged or is no checkpoint ({error}). {START_AFRESH}") from None
-
-
-def _arrays(plans: Plans, prefix: str) -> dict[str, np.ndarray]:
+def _arrays(plans: Plans, prefix: str, whole_legs: bool) -> dict[str, np.ndarray]:
     """What planning changes."""
-    arrays: dict[str, np.ndarray] = {
-        "end_time": plans.end_time,
-        "duration": plans.duration,
-        "route_first": plans.legs.route_first,
-        "route_links": plans.legs.route_links,
-        "filled_in": plans.legs.filled_in,
-    }
-    return {prefix + name: array for name, array in arrays.items()}
+    times = {prefix + "end_time": plans.end_time, prefix + "duration": plans.duration}
+    if whole_legs:
+        return times | legs_as_arrays(plans.legs, prefix)
+    return times | {prefix + name: getattr(plans.legs, name) for name in _ROUTES}
 
 
 def _plans(saved: Mapping[str, Any], prefix: str, scenario: Scenario) -> Plans:
-    routes = {name: saved[prefix + name] for name in ("route_first", "route_links", "filled_in")}
-    return Plans(
-        saved[prefix + "end_time"], saved[prefix + "duration"], replace(scenario.plans.legs, **routes)
-    )
-
-
-def _has_only_cars(scenario: Scenario) -> bool:
-    return scenario.timetable is None and bool((scenario.plans.legs.mode == CAR).all())
+    if prefix + "mode" in saved:
+        legs = legs_from_arrays(saved, prefix)
+    else:
+        legs = replace(scenario.plans.legs, **{name: saved[prefix + name] for name in _ROUTES})
+    return Plans(saved[prefix + "end_time"], saved[prefix + "duration"], legs)
 
 
 def _version_1_plans(saved: Mapping[str, Any], prefix: str, scenario: Scenario) -> Plans:

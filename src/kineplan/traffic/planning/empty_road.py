@@ -17,6 +17,9 @@ from kineplan.traffic.model.windows import LinkWindows
 from kineplan.traffic.planning.choice.bounds import Bounds
 from kineplan.traffic.planning.choice.context import DrawSettings
 from kineplan.traffic.planning.choice.planner import Planner
+from kineplan.traffic.planning.choice.ways import WayFinder
+from kineplan.traffic.planning.ledger.transit import TransitDay, transit_on_empty_roads
+from kineplan.traffic.records.day_record import DayRecord
 from kineplan.traffic.scoring.utility import score_persons
 
 WINDOWS = 6 * 3600 / 2.6 ** np.arange(10)
@@ -27,31 +30,43 @@ PERSONS_PER_BATCH = 20_000
 class EmptyRoadDay(NamedTuple):
     times: Times
     score: Floats
+    transit: TransitDay
 
 
-def empty_road_day(scenario: Scenario, bounds: Bounds, workers: Workers) -> tuple[Plans, EmptyRoadDay]:
+def empty_road_day(
+    before: DayRecord, bounds: Bounds, finder: WayFinder, workers: Workers
+) -> tuple[Plans, EmptyRoadDay]:
     """Each person's best plan on empty roads, and the day that it would give her."""
+    scenario = before.scenario
     empty = replace(
         scenario, capacity_factors=LinkWindows(), tolls=LinkWindows(), speed_changes=LinkChanges()
     )
+    transit = transit_on_empty_roads(before)
+    in_nobodys_way = transit._replace(value_of_time=np.empty(0))
     everyone = np.arange(len(scenario.population), dtype=np.int32)
     batches = 1 + len(everyone) // PERSONS_PER_BATCH
     planner = Planner(empty, bounds, workers)
-    planner.start(scenario.plans, _blank_times(scenario, bounds))
-    legs = planner.draw(everyone, DrawSettings(window=0.0), batches, book=False).legs
+    planner.start(scenario.plans, _blank_times(scenario, bounds), in_nobodys_way)
+    plans = planner.draw(everyone, DrawSettings(window=0.0), batches, book=False)
+    times = planner.context.times
+    ways = finder.ways(plans.legs, times.departure, everyone, np.random.default_rng(before.seed))
+    if ways.legs is not plans.legs:
+        planner.start(plans, times, in_nobodys_way, ways)
+        plans = planner.draw(everyone, DrawSettings(candidates=7), batches, book=False)
+    legs = plans.legs
 
     # On empty roads a drive takes the same time at any hour, just as a teleported leg does.
     seconds = legs.seconds + free_leg_seconds(scenario, legs)
     teleported = replace(
         legs, seconds=seconds, route_first=0 * legs.route_first, route_links=legs.route_links[:0]
     )
-    planner.start(replace(scenario.plans, legs=teleported), planner.context.times)
+    planner.start(replace(plans, legs=teleported), planner.context.times, in_nobodys_way)
     for window in WINDOWS:
-        plans = planner.draw(
-            everyone, DrawSettings(window=window, candidates=7, reroute=False), batches, book=False
-        )
+        settings = DrawSettings(window=window, candidates=7, reroute=False)
+        plans = planner.draw(everyone, settings, batches, book=False)
     times = frozen(planner.context.times)
-    return replace(plans, legs=legs), EmptyRoadDay(times, score_persons(scenario, legs, times))
+    score = score_persons(scenario, legs, times, boarded=np.where(legs.ridden, times.leg_departure, np.nan))
+    return replace(plans, legs=legs), EmptyRoadDay(times, score, transit)
 
 
 def _blank_times(scenario: Scenario, bounds: Bounds) -> Times:
@@ -61,5 +76,4 @@ def _blank_times(scenario: Scenario, bounds: Bounds) -> Times:
     last = bounds.last[people.person]
     arrival = np.where((activity > people.first[people.person]) & (activity <= last), 0.0, np.nan)
     departure = np.where(activity < last, 0.0, np.nan)
-    by_leg = departure[scenario.plans.legs.origin]
-    return Times(arrival, departure, by_leg, by_leg)
+    return Times(arrival, departure, np.empty(0), np.empty(0))

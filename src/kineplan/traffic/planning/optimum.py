@@ -1,117 +1,85 @@
-"""The phases that seek the system optimum: the greatest total score.
+"""The epochs that seek the system optimum: the greatest total score.
 
 Each traveller pays the full marginal cost of her tokens, so what is best for her is best for all. Moves start
 wide and cautious, and end few and fine.
 """
 
-from dataclasses import dataclass
-
-import numpy as np
-
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.planning.choice.context import DrawSettings
-from kineplan.traffic.planning.ledger.spillback import is_gridlocked, price_spillback, without_spillback
+from kineplan.traffic.planning.ledger.spillback import gridlock_share, price_spillback, without_spillback
 from kineplan.traffic.planning.priority import worthwhile
-from kineplan.traffic.planning.search import Best, Phase, Proposal, Search
-from kineplan.traffic.simulation.day import Day
+from kineplan.traffic.planning.search import ROUTING, Proposal, Search
 
-UNFINISHED_TRIP = 1000.0
-"""What an unfinished trip costs when days are compared, in utils, whatever the scoring says of it."""
+FIRST_NOISE = 300.0
+"""The seconds of noise that even punctual plans allow for at first. It ends halfway through the run.
 
-
-def optimum_phases(epochs: int, empty_road_plans: Plans, *, preliminary: bool = False) -> list[Phase]:
-    """The phases of so many epochs. A `preliminary` search only gives another its start."""
-    return [
-        FillEmptyRoads(range(1), preliminary, epochs, empty_road_plans),
-        Improve(range(1, epochs), preliminary, epochs),
-    ]
+Gaps that early draws find to the second are soon gone, as others change their plans.
+"""
+FULL_SMOOTHING_NOISE = 180.0
+"""With fewer seconds of noise, some of a day's luck holds, so the smoothing is less in proportion."""
 
 
-def total_merit(day: Day, before: Day) -> float:
-    """The total score, by which days are compared.
-
-    One with more unfinished trips than `before` never wins.
-    """
-    if day.unfinished_trips > before.unfinished_trips:
-        return -np.inf
-    return float(day.score.sum() - UNFINISHED_TRIP * day.unfinished_trips)
+def next_plans(search: Search) -> Proposal:
+    if search.epoch == 0 and search.empty_road_plans:
+        return _fill_empty_roads(search, search.empty_road_plans)
+    return _improve(search)
 
 
-@dataclass
-class _TowardsOptimum(Phase):
-    preliminary: bool
-    """Whether tolls are mere transfers, and the latest day counts, not the best."""
-    all_epochs: int
-    """Of these phases together."""
-
-    def judge(self, search: Search, day: Day) -> Best:
-        if self.preliminary:
-            return super().judge(search, day)
-        merit = total_merit(day, search.before)
-        if merit > search.progress.merit:
-            return Best(day.plans, merit)
-        return Best(search.progress.best, search.progress.merit)
-
-    def _settings(self, search: Search, epoch: int) -> DrawSettings:
-        options = search.options
-        return DrawSettings(
-            toll_weight=0.0 if self.preliminary else 1.0,
-            noise=search.noise,
-            noise_weight=options.noise_weight.at(epoch, self.all_epochs) if search.noise else 0.0,
-            temperature=options.temperature.at(epoch, self.all_epochs),
-            least_gain=options.least_gain,
-            window=options.window.at(epoch, self.all_epochs),
-        )
-
-    def _price_spillback(self, search: Search) -> None:
-        weight = 2.0 ** min(search.progress.gridlocks, search.options.gridlock_doublings)
-        price_spillback(search.planner.keeper.ledger, search.planner.scenario, search.options, weight)
+def _fill_empty_roads(search: Search, plans: Plans) -> Proposal:
+    """Everyone draws, onto roads that hold only those who do not follow. No given gridlock is inherited."""
+    planner = search.planner
+    settings = _settings(search, 0)._replace(least_gain=0.0)
+    persons, settings, batches = search.round(
+        search.before, search.count(1), search.options.first_batch, settings
+    )
+    _price_spillback(search)
+    if search.follows.all():
+        times, _, transit = search.empty_road
+        if len(planner.scenario.capacity_factors.link):  # Go round incidents before waiting them out.
+            planner.start(plans, times, transit)
+            plans = planner.draw(persons, DrawSettings(window=0.0), batches, book=False)
+        ways = search.finder.ways(plans.legs, times.departure, persons, search.random(ROUTING))
+        planner.start(plans, times, transit, ways)
+        planner.keeper.make_room(plans.legs.route_links)
+    else:
+        search.refit(search.before, persons)
+    return Proposal(planner.draw(persons, settings, batches, together=True), persons)
 
 
-@dataclass
-class FillEmptyRoads(_TowardsOptimum):
-    """Everyone draws, onto roads that hold only those who do not follow.
-
-    A given gridlock is never inherited.
-    """
-
-    empty_road_plans: Plans
-
-    def propose(self, search: Search) -> Proposal:
-        planner = search.planner
-        settings = self._settings(search, 0)._replace(least_gain=0.0)
-        persons, settings, batches = search.round(
-            search.before, search.count(1), search.options.first_batch, settings
-        )
-        self._price_spillback(search)
-        if search.follows.all():
-            planner.start(self.empty_road_plans, search.empty_road.times)
-            planner.keeper.make_room(self.empty_road_plans.legs.route_links)
-            if len(planner.scenario.capacity_factors.link):  # Go round incidents before waiting them out.
-                planner.draw(
-                    persons, DrawSettings(window=0.0, toll_weight=settings.toll_weight), batches, book=False
-                )
-        else:
-            planner.refit(search.before, search.empty_road.times)
-        return Proposal(planner.draw(persons, settings, batches, together=True), persons)
-
-
-@dataclass
-class Improve(_TowardsOptimum):
+def _improve(search: Search) -> Proposal:
     """Those who lose most draw again. After a gridlock many do, as freely as at first, and may move far."""
+    options = search.options
+    day = search.day_of(search.progress.plans)
+    if gridlock_share(day) > options.gridlock_share:
+        day = without_spillback(day)
+        settings = _settings(search, 0)._replace(window=options.rescue_window)
+        round_ = search.round(day, search.count(options.share.first), options.first_batch, settings)
+    else:
+        count = search.count(options.share.at(search.epoch, search.request.epochs))
+        count = worthwhile(count, search.progress.history, len(search.follows), options)
+        round_ = search.round(day, count, options.batch, _settings(search, search.epoch))
+    _price_spillback(search)
+    search.refit(day, round_.persons)
+    return Proposal(search.planner.draw(*round_), round_.persons)
 
-    def propose(self, search: Search) -> Proposal:
-        options = search.options
-        day = search.day_of(search.progress.plans)
-        if is_gridlocked(day, options):
-            day = without_spillback(day)
-            settings = self._settings(search, 0)._replace(window=options.rescue_window)
-            round_ = search.round(day, search.count(options.share.first), options.first_batch, settings)
-        else:
-            count = search.count(options.share.at(search.epoch, self.all_epochs))
-            if not self.preliminary:
-                count = worthwhile(count, search.progress.history, len(search.follows), options)
-            round_ = search.round(day, count, options.batch, self._settings(search, search.epoch))
-        self._price_spillback(search)
-        search.planner.refit(day, search.empty_road.times)
-        return Proposal(search.planner.draw(*round_), round_.persons)
+
+def _settings(search: Search, epoch: int) -> DrawSettings:
+    options = search.options
+    epochs = search.request.epochs
+    noise = max(60.0 * search.request.jitter, FIRST_NOISE * (1 - 2 * epoch / epochs))
+    smoothed = min(1.0, noise / FULL_SMOOTHING_NOISE)
+    return DrawSettings(
+        noise=noise,
+        noise_weight=options.noise_weight.at(epoch, epochs) if noise else 0.0,
+        smoothing=smoothed * options.smoothing,
+        search_smoothing=smoothed * options.search_smoothing,
+        temperature=options.temperature.at(epoch, epochs),
+        least_gain=options.least_gain,
+        window=options.window.at(epoch, epochs),
+        step=max(DrawSettings().step, noise / 2),  # Nearer candidates would have the same luck.
+    )
+
+
+def _price_spillback(search: Search) -> None:
+    weight = 2.0 ** min(search.progress.gridlocks, search.options.gridlock_doublings)
+    price_spillback(search.planner.keeper.ledger, search.planner.scenario, search.options, weight)

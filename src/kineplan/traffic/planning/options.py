@@ -1,6 +1,7 @@
-"""The planner's constants. `benchmarks/ablation.py` measures what each is worth."""
+"""What a planning run is asked, and its constants. `benchmarks/ablation.py` measures what each is worth."""
 
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ Objective = Literal["system", "user"]
 OFF_SCHEDULE_MINUTES = 5.0
 """Plans are tested on departures off by this much (s.d.), and by default made to withstand it."""
 MOST_CANDIDATES = 63
+USUAL_EPOCHS = 20
+MOST_EPOCHS = 100_000
 
 
 class Falling(NamedTuple):
@@ -59,12 +62,11 @@ class PlannerOptions:
     """How far a departure may move in one draw. Wide windows spread a peak, and narrow ones find its gaps."""
     temperature: Falling = Falling(0.03, 0.001)
     """λ, in utils. At 0, everyone takes her best candidate, and candidates stand at even steps."""
-    noise_weight: Falling = Falling(0.7, 0.3)
-    """The weight of an unpunctual day against a punctual one.
-
-    More is better off schedule, and worse on it.
-    """
-    least_gain: float = 0.08
+    noise_weight: Falling = Falling(1.0, 0.6)
+    """The weight of an unpunctual day against a punctual one. Less is better on schedule."""
+    smoothing: float = 0.5
+    """The share of a link's cost that is taken from its load, and not from the cars of the ledger's day."""
+    least_gain: float = 0.05
     """The utils that a change must gain.
 
     It upsets others' timing further on, which the ledger does not see.
@@ -72,11 +74,13 @@ class PlannerOptions:
 
     # Routes
 
+    search_smoothing: float = 0.85
+    """As `smoothing`, in the search. It tries many routes, so it would find much luck."""
     heuristic_weight: float = 1.2
     """The factor on the lower bounds of A*. At 1 the search is exact, and much slower."""
     heuristic_growth: float = 0.35
     """It grows by so much for each time that the present route's excess cost holds the empty road's time."""
-    visits_per_second: float = 3.0
+    visits_per_second: float = 1.5
     """The vertices that a search may visit for each second that it could save."""
 
     # Spillback and gridlock
@@ -92,19 +96,6 @@ class PlannerOptions:
     rescue_window: float = 14400
     """How far departures may move after such a day."""
 
-    # The search for an equilibrium
-
-    optimum_share: float = 0.4
-    """Of the epochs, those that first seek the system optimum."""
-    response_share: Falling = Falling(0.4, 0.15)
-    """As `share`, for the best responses that follow."""
-    response_window: Falling = Falling(7200, 2400)
-    response_least_gain: float = 0.05
-    follower_weight: float = 1.25
-    """The weight that a selfish driver gives to the car right behind. With none, they cut in for ever."""
-    regret_margin: float = 1.5
-    """The result is the latest day whose regret is within this factor of the least."""
-
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
@@ -118,3 +109,43 @@ class PlannerOptions:
             )
         if not (self.batch and self.first_batch and self.good_gain and self.heuristic_weight >= 1):
             raise InputError("Batches and good_gain must be above 0, and heuristic_weight at least 1.")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `plan` that decide its result."""
+
+    epochs: int
+    max_shift: float | None
+    free_times: bool
+    max_loss: float | None
+    modes: bool
+    compliance: float
+    jitter: float
+    options: PlannerOptions
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.epochs <= MOST_EPOCHS:
+            raise InputError(f"epochs must be from 1 to {MOST_EPOCHS:,}, not {self.epochs}.")
+        if self.max_shift is not None and not self.max_shift >= 0:
+            raise InputError(f"max_shift must be zero or more minutes, not {self.max_shift}.")
+        if self.max_loss is not None and not self.max_loss >= 0:
+            raise InputError(f"max_loss must be zero or more utils, not {self.max_loss}.")
+        if not 0 <= self.jitter <= 120:
+            raise InputError(f"jitter must be from 0 to 120 minutes, not {self.jitter}.")
+        if not 0 <= self.compliance <= 1:
+            raise InputError(f"compliance must be a share from 0 to 1, not {self.compliance}.")
+
+    @property
+    def max_shift_seconds(self) -> float:
+        return np.inf if self.max_shift is None else 60.0 * self.max_shift
+
+
+class Execution(NamedTuple):
+    """The arguments of `plan` that change no result."""
+
+    threads: int | None
+    checkpoint: Path | None
+    resume: bool
+    progress: bool

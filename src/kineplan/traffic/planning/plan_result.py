@@ -6,20 +6,30 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kineplan.traffic import formats
+from kineplan.parallel import Workers
+from kineplan.traffic import formats, frames
 from kineplan.traffic.base.arrays import Floats, finite_mean
 from kineplan.traffic.base.frozen import Frozen
+from kineplan.traffic.coevolution.regret import Regret
+from kineplan.traffic.formats.matsim.tables import add_tables
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.planning.changes import Changes
 from kineplan.traffic.planning.checkpoint import EpochFigures
-from kineplan.traffic.planning.regret import Regret
+from kineplan.traffic.planning.empty_road import EmptyRoadDay
+from kineplan.traffic.planning.expectation import REPORTING, Expectation, day_seeds, expectation
+from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES, Request
+from kineplan.traffic.planning.weights import loss_limit
 from kineplan.traffic.results import Result
 from kineplan.traffic.simulation.day import Day
+from kineplan.traffic.simulation.simulator import Simulation
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PLANS_FILE = "output_plans.xml.gz"
+REPORTED_DAYS = 8
+"""The noisy days over which a finished run's expected figures are taken."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +38,12 @@ class PlanResult(Frozen, Result):
 
     before: Day
     after: Day
+    expected_before: Expectation
+    """The given plans, over days on which people are `jitter` minutes off schedule."""
+    expected: Expectation
+    """The new plans, over the same days. The search saw none of them."""
+    jitter: float
+    changes: Changes
     off_schedule: Day
     """The planned day with 5 minutes' noise on every activity's end."""
     bound_score: Floats
@@ -39,6 +55,8 @@ class PlanResult(Frozen, Result):
     optimum: Day | None = None
     """Beside an equilibrium, the best day found for the total score, with any tolls returned."""
     regret: Regret | None = None
+    settling: str = ""
+    """For an equilibrium, a sentence on whether its search has settled."""
     cut_short: bool = False
 
     @property
@@ -59,7 +77,12 @@ class PlanResult(Frozen, Result):
 
     @property
     def persons(self) -> "pd.DataFrame":
-        return self.after.persons
+        """With each one's expected `gain`, and her largest shift in minutes."""
+        return frames.persons(self.after, **self._by_person)
+
+    @property
+    def _by_person(self) -> dict[str, Floats]:
+        return {"gain": self.changes.gain, "shift_min": self.changes.person_shift / 60}
 
     @property
     def links(self) -> "pd.DataFrame":
@@ -71,7 +94,7 @@ class PlanResult(Frozen, Result):
         import pandas as pd
 
         table = pd.DataFrame(self.rows, columns=EpochFigures._fields).rename_axis("epoch")
-        return table.astype({"unfinished_trips": int, "drawn": int})
+        return table.astype({"unfinished_trips": int, "drawn": "Int64"})
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -81,6 +104,7 @@ class PlanResult(Frozen, Result):
         }
         if self.regret:
             others |= {"regret": self.regret.mean, "regret_standard_error": self.regret.standard_error}
+        others |= {"jitter": self.jitter, "noisy_days": self.expected.days, "changes": self.changes.summary}
         run = {"objective": self.objective, "epochs": len(self.rows) - 1, "interrupted": self.interrupted}
         return {**self.after.summary, **run, **others}
 
@@ -93,10 +117,28 @@ class PlanResult(Frozen, Result):
             "mean_trip_min": finite_mean(self.bound_trip_seconds) / 60,
             "unfinished_trips": int(np.isnan(self.bound_trip_seconds).sum()),
         }
-        return {**{name: day.headline for name, day in days.items()}, "empty_road": bound}
+        return {
+            "expected_before": self.expected_before.headline,
+            "expected": self.expected.headline,
+            **{name: day.headline for name, day in days.items()},
+            "empty_road": bound,
+        }
+
+    @property
+    def headline(self) -> str:
+        """The answer in a sentence."""
+        before = self.expected_before.headline
+        after = self.expected.headline
+        day = f"With people {self.jitter:g} minutes off schedule" if self.jitter else "On a punctual day"
+        score = f"the mean score goes from {before['mean_score']:,.2f} to {after['mean_score']:,.2f}"
+        trip = f"the mean trip from {before['mean_trip_min']:,.1f} to {after['mean_trip_min']:,.1f} minutes"
+        has_trips = np.isfinite(before["mean_trip_min"] + after["mean_trip_min"])
+        return f"{day}, {score}, and {trip}." if has_trips else f"{day}, {score}."
 
     def __repr__(self) -> str:
-        paragraphs = [super().__repr__()]
+        paragraphs = [self.headline, super().__repr__(), "\n".join(self.changes.sentences)]
+        if self.settling:
+            paragraphs.append(self.settling)
         if self.regret:
             paragraphs.append(f"Regret: {self.regret.mean:.2f} +- {self.regret.standard_error:.2f}")
         if self.interrupted:
@@ -107,4 +149,36 @@ class PlanResult(Frozen, Result):
 
     def write_files(self, folder: Path) -> None:
         formats.write_plans(self.scenario, self.plans, folder / PLANS_FILE)
-        self.after.write_files(folder)
+        add_tables(self.after, folder, **self._by_person)
+
+
+def plan_result(
+    request: Request,
+    before: Day,
+    after: Day,
+    empty_road: EmptyRoadDay,
+    history: list[EpochFigures],
+    days: int,
+    workers: Workers,
+) -> PlanResult:
+    """Compare two punctual days' plans on so many noisy `days`."""
+    scenario = after.scenario
+    seeds = day_seeds(request.seed, REPORTING, days)
+    expected_before = expectation(before, request.jitter, seeds, workers)
+    expected = expectation(after, request.jitter, seeds, workers)
+    gain = expected.score - expected_before.score
+    limit = loss_limit(scenario, request.max_loss)
+    origin, destination = scenario.population.trips
+    return PlanResult(
+        before=before,
+        after=after,
+        expected_before=expected_before,
+        expected=expected,
+        jitter=request.jitter,
+        changes=Changes.between(before, after, gain, limit, request.max_shift_seconds),
+        off_schedule=Simulation(scenario, after.plans, seed=after.seed, jitter=OFF_SCHEDULE_MINUTES).finish(),
+        bound_score=np.maximum(empty_road.score, after.score),
+        bound_trip_seconds=empty_road.times.arrival[destination] - empty_road.times.departure[origin],
+        objective="system",
+        rows=np.array(history),
+    )

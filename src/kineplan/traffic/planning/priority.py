@@ -19,15 +19,15 @@ WORK_OF_A_DRAW = 10
 def chosen_to_draw(
     day: DayRecord,
     empty_road_score: Floats,
-    idle: Indices,
+    turn: Floats,
     count: int,
     options: PlannerOptions,
     random: np.random.Generator,
 ) -> Indices:
     """The `count` persons of the highest priority, in random order.
 
-    Those come first who wait in queues on `day`, fall short of their score on the empty road, and have been
-    `idle` for many epochs.
+    Those come first who wait in queues on `day`, fall short of their score on the empty road, and have a
+    high `turn`: their weight, times the epochs since they last drew.
     """
     legs = day.plans.legs
     persons = len(day.score)
@@ -36,7 +36,7 @@ def chosen_to_draw(
     loss = DEFAULT_VALUE_OF_TIME * np.maximum(0, np.bincount(day.leg_person, waits, persons))
     loss += options.shortfall_weight * np.maximum(0, empty_road_score - day.score) + LEAST_LOSS
     work = WORK_OF_A_DRAW + np.bincount(day.leg_person, np.diff(legs.route_first), persons)
-    priority = loss * idle / work
+    priority = loss * turn / work
     return random.permutation(np.sort(np.argsort(-priority, kind="stable")[:count])).astype(np.int32)
 
 

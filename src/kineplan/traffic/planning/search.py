@@ -1,36 +1,54 @@
-"""A planning run: propose plans, simulate them, and keep the best day seen, phase after phase."""
+"""A planning run: propose plans, simulate them, and keep those whose expected day is best."""
 
 import time
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.traffic.base.arrays import Flags, Indices
+from kineplan.parallel import Workers
+from kineplan.traffic.base.arrays import Indices
+from kineplan.traffic.base.frozen import frozen
 from kineplan.traffic.model.plans import Plans
+from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.planning.checkpoint import EpochFigures, Progress
+from kineplan.traffic.planning.choice.bounds import bounds_round
 from kineplan.traffic.planning.choice.context import DrawSettings
-from kineplan.traffic.planning.choice.planner import Planner
-from kineplan.traffic.planning.empty_road import EmptyRoadDay
-from kineplan.traffic.planning.ledger.spillback import is_gridlocked
-from kineplan.traffic.planning.options import PlannerOptions
+from kineplan.traffic.planning.choice.planner import Planner, expected_times
+from kineplan.traffic.planning.choice.preferred_times import total_shift_cost
+from kineplan.traffic.planning.choice.ways import WayFinder
+from kineplan.traffic.planning.empty_road import empty_road_day
+from kineplan.traffic.planning.expectation import JUDGING, Expectation, day_seeds, expectation
+from kineplan.traffic.planning.given_plans import cut_off, moved_ends, with_given_plans
+from kineplan.traffic.planning.ledger.spillback import gridlock_share
+from kineplan.traffic.planning.options import Request
 from kineplan.traffic.planning.priority import DEFAULT_VALUE_OF_TIME, chosen_to_draw
+from kineplan.traffic.planning.weights import excess_loss, loss_limit, reweighted
 from kineplan.traffic.scoring.rules import usual_values_of_time
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation
 
+UNFINISHED_TRIP = 1000.0
+"""What an unfinished trip costs when days are compared, in utils, whatever the scoring says of it."""
+EXCESS_COST = 5.0
+"""So many more than itself, for each util that somebody loses beyond the limit."""
+JUDGED_PERSON_DAYS = 8000
+"""An epoch's plans are judged on enough noisy days to make so many days of single persons,"""
+MOST_JUDGED_DAYS = 8
+"""but on no more than these."""
+GIVEN_DAYS = 4
+"""Each person's score with her given plan is the mean over at least so many."""
+MOST_RESCUES = 3
+"""How often in an epoch those whom it cuts off get their given plans back."""
+DRAWING, ROUTING = range(2)
+"""The purposes of random numbers."""
+
 
 class Proposal(NamedTuple):
     plans: Plans
-    drawn: Indices = np.empty(0, np.int32)
+    drawn: Indices
     """The persons who drew."""
-
-
-class Best(NamedTuple):
-    plans: Plans
-    merit: float
-    """The highest so far, by the measure of the phases."""
 
 
 class Round(NamedTuple):
@@ -41,44 +59,64 @@ class Round(NamedTuple):
     batches: int
 
 
-@dataclass
-class Phase(ABC):
-    """Some epochs with one way to make plans, and one way to judge them."""
-
-    epochs: range
-
-    @abstractmethod
-    def propose(self, search: "Search") -> Proposal:
-        """The plans of the next epoch."""
-
-    def judge(self, search: "Search", day: Day) -> Best:
-        """The best plans, with the day of that epoch considered. By default, the latest."""
-        return Best(day.plans, search.progress.merit)
-
-
-@dataclass
 class Search:
-    """What the phases share.
+    """The state of a run. `progress` is replaced whole after an epoch, so Ctrl-C never finds it half changed.
 
-    `progress` is replaced whole after an epoch, so Ctrl-C never finds it half changed.
+    Args:
+        scenario: Its plans are the given ones.
+        request: What is asked.
+        propose: Makes the plans of the next epoch.
+        workers: The threads to use.
     """
 
-    planner: Planner
-    before: Day
-    """The given day."""
-    empty_road: EmptyRoadDay
-    follows: Flags
-    """Who takes a new plan."""
-    options: PlannerOptions
-    noise: float
-    """The standard deviation of departures, in seconds, that plans should withstand."""
-    phases: list[Phase]
-    """Those that are not over yet."""
-    progress: Progress
-
-    def __post_init__(self) -> None:
-        self._last_day = self.before
+    def __init__(
+        self, scenario: Scenario, request: Request, propose: Callable[["Search"], Proposal], workers: Workers
+    ):
+        persons = len(scenario.population)
+        self.request = request
+        self.options = request.options
+        self.workers = workers
+        self.before = before = Simulation(scenario, seed=request.seed).finish()
+        """The given day."""
+        self.bounds = bounds_round(before, request.max_shift_seconds, free_times=request.free_times)
+        self.finder = WayFinder(scenario, self.bounds, modes=request.modes, threads=workers.count)
+        plans, self.empty_road = empty_road_day(before, self.bounds, self.finder, workers)
+        self.empty_road_plans: Plans | None = plans
+        """They are large, and only the first epoch needs them."""
+        self.planner = Planner(scenario, self.bounds, workers)
+        self.follows = (
+            np.random.default_rng([request.seed, 0]).permutation(persons) < request.compliance * persons
+        )
+        """Who takes a new plan."""
+        self._propose = propose
+        self._last_day = before
+        self.loss_limit = loss_limit(scenario, request.max_loss)
+        expected = self.expect(before)
+        self._given_score = expected.score
+        if self.loss_limit < np.inf and expected.days < GIVEN_DAYS:
+            seeds = day_seeds(before.seed, JUDGING, GIVEN_DAYS)
+            self._given_score = expectation(before, request.jitter, seeds, workers).score
+        self.given_merit = self.merit(before, expected)
+        idle = np.ones(persons, np.int32)
+        self.progress = Progress(
+            before.plans,
+            before.plans,
+            self.given_merit,
+            idle,
+            np.ones(persons),
+            0,
+            [EpochFigures.of(before, expected)],
+        )
         self._clock = time.process_time()
+
+    def resume(self, saved: Progress) -> None:
+        """Go on from `saved`. If its best plans were judged by other rules, they are judged again."""
+        if np.isnan(saved.merit):
+            day = self.day_of(saved.best)
+            merit = self.merit(day, self.expect(day))
+            best = saved.best if merit > self.given_merit else self.before.plans
+            saved = replace(saved, best=best, merit=max(merit, self.given_merit))
+        self.progress = saved
 
     @property
     def epoch(self) -> int:
@@ -86,24 +124,69 @@ class Search:
         return len(self.progress.history) - 1
 
     def run_epoch(self) -> None:
-        self.phases = [phase for phase in self.phases if phase.epochs and self.epoch < phase.epochs.stop]
-        phase = self.phases[0]
-        plans, drawn = phase.propose(self)
-        day = self.day_of(plans)
-        best = phase.judge(self, day)
+        plans, drawn = self._propose(self)
+        self.empty_road_plans = None
+        day = self.day_that_cuts_nobody_off(plans)
+        expected = self.expect(day)
+        merit = self.merit(day, expected)
+        locks = max(gridlock_share(day), expected.gridlock_share) > self.options.gridlock_share
+        weights = self.progress.weights
+        if not locks:
+            weights = reweighted(day.scenario, weights, self._given_score - expected.score, self.loss_limit)
         idle = self.progress.idle + 1
         idle[drawn] = 1
         now = time.process_time()
         cpu_seconds = self.progress.history[-1].cpu_s + now - self._clock
         self._clock = now
         self.progress = Progress(
-            plans=plans,
-            best=best.plans,
-            merit=best.merit,
+            plans=day.plans,
+            best=day.plans if merit > self.progress.merit else self.progress.best,
+            merit=max(merit, self.progress.merit),
             idle=idle,
-            gridlocks=self.progress.gridlocks + is_gridlocked(day, self.options),
-            history=[*self.progress.history, EpochFigures.of(day, len(drawn), cpu_seconds)],
+            weights=weights,
+            gridlocks=self.progress.gridlocks + locks,
+            history=[*self.progress.history, EpochFigures.of(day, expected, len(drawn), cpu_seconds)],
         )
+
+    def expect(self, day: Day) -> Expectation:
+        """What the plans of `day` give on the noisy days by which all epochs are judged."""
+        count = min(MOST_JUDGED_DAYS, -(-JUDGED_PERSON_DAYS // len(day.score)))
+        return expectation(day, self.request.jitter, day_seeds(day.seed, JUDGING, count), self.workers)
+
+    def merit(self, day: Day, expected: Expectation) -> float:
+        """The expected total score, less the costs of shifts and losses. Cutting somebody off never wins."""
+        if cut_off(self.before, day).any():
+            return -np.inf
+        preferred = self.bounds.preferred
+        shift = np.where(moved_ends(day.scenario.plans, day.plans), day.plans.end_time - preferred.time, 0.0)
+        unfinished = max(day.unfinished_trips, expected.headline["unfinished_trips"])
+        costs = total_shift_cost(preferred, shift) + UNFINISHED_TRIP * unfinished
+        costs += EXCESS_COST * excess_loss(self._given_score - expected.score, self.loss_limit)
+        return float(expected.score.sum() - costs)
+
+    def day_that_cuts_nobody_off(self, plans: Plans) -> Day:
+        """The day of `plans`, after those who would no longer finish a trip got their given plans back.
+
+        In a gridlock that would not help, so they do not.
+        """
+        day = self.day_of(plans)
+        for _ in range(MOST_RESCUES):
+            persons = cut_off(self.before, day)
+            if not persons.any() or persons.sum() > max(10, self.options.gridlock_share * len(persons)):
+                break
+            day = self.day_of(with_given_plans(day.scenario, day.plans, persons))
+        return day
+
+    def refit(self, day: Day, persons: Indices) -> None:
+        """Fit the planner to `day`, with the alternatives of those who are about to draw."""
+        departure = expected_times(day, self.empty_road.times).departure
+        ways = self.finder.ways(day.plans.legs, departure, persons, self.random(ROUTING))
+        self.planner.weights = frozen(self.progress.weights)
+        self.planner.refit(day, self.empty_road.times, ways)
+
+    def random(self, purpose: int) -> np.random.Generator:
+        """Random numbers that serve this `purpose` in this epoch alone."""
+        return np.random.default_rng([self.before.seed, 1 + self.epoch, purpose])
 
     def day_of(self, plans: Plans) -> Day:
         """The day that `plans` give. The last one is kept."""
@@ -121,9 +204,9 @@ class Search:
 
         The settings get the options of the route search, a seed, and utils of the scenario's own scale.
         """
+        random = self.random(DRAWING)
         options = self.options
-        random = np.random.default_rng([self.before.seed, 1 + self.epoch])
-        scale = float(usual_values_of_time(day.scenario).max()) / DEFAULT_VALUE_OF_TIME
+        scale = float(usual_values_of_time(self.before.scenario).max()) / DEFAULT_VALUE_OF_TIME
         settings = settings._replace(
             seed=int(random.integers(2**62)),
             window=float(settings.window),
@@ -135,7 +218,7 @@ class Search:
             heuristic_growth=float(options.heuristic_growth),
             visits_per_second=float(options.visits_per_second),
         )
-        idle = self.progress.idle * self.follows
+        turn = self.progress.idle * self.follows * self.progress.weights
         followers = int(self.follows.sum())
-        persons = chosen_to_draw(day, self.empty_road.score, idle, min(count, followers), options, random)
+        persons = chosen_to_draw(day, self.empty_road.score, turn, min(count, followers), options, random)
         return Round(persons, settings, int(np.ceil(count / max(1, followers) / batch)))

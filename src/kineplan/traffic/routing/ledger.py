@@ -44,6 +44,10 @@ SIZE_STEP = 0.05
 PROFILE_STEP = 256
 """Seconds."""
 PROFILE_STEPS = 1024
+LOAD_STEP = 900
+"""Seconds."""
+LOAD_STEPS = 128
+"""Later times begin again at the first."""
 CROWDING_COST = 1e-5 / 3600
 """Utils for each second that a link is in use over the day. It only spreads cars over equal routes."""
 
@@ -59,7 +63,7 @@ LINK = np.dtype(
         ("safe_wait", "f4"),  # The longest wait with which the queue stays clear of the link's start.
         ("spillback_cost", "f4"),  # The harm of each second beyond that.
         ("stale", "?"),  # Whether its entries must be rebuilt before it can quote.
-        ("varies", "?"),  # Whether its speed, capacity, toll or delay changes over the day.
+        ("varies", "?"),  # Whether its speed, capacity or toll changes over the day.
         ("closed_to", "u2"),  # A bit for each main mode.
     ],
     align=True,
@@ -91,8 +95,8 @@ class Ledger(NamedTuple):
     """The score that each leg loses by a second of delay, or `WITHDRAWN`."""
     size: NDArray[np.uint8]
     """By leg, as in its entries."""
-    knock_on: Floats
-    """One number: the share of the harm to a follower's own followers that counts, from 0 to 1."""
+    load: NDArray[np.float32]
+    """By link and `LOAD_STEP`, the flow units that reach its end. It is empty in a ledger with no traffic."""
     roads: DriveTimes
     capacity_factors: StepFunctions
     tolls: StepFunctions
@@ -100,8 +104,6 @@ class Ledger(NamedTuple):
     """Whether a toll is due only on coming from a link that has none."""
     toll_at_start: bool
     """Whether it is also due on leaving a first link that has one."""
-    delays: StepFunctions
-    """Seconds by which a car that reaches a link's end is held up, for routing on mean travel times."""
 
 
 class Vehicle(NamedTuple):
@@ -125,21 +127,19 @@ def free_flow_ledger(network: Network) -> Ledger:
     """Roads with no traffic, no incident and no toll."""
     links = np.zeros(len(network.link_ids), LINK)
     links["drive"] = network.drive_seconds
-    nothing = step_functions(LinkWindows(), len(links), np.add)
     return Ledger(
         links=links,
         entries=np.array([(np.inf, 0, 0, 0, NO_FOLLOWER, 0, False, 0)], ENTRY),
         slot_start=np.zeros(1, np.int32),
         time_profile=np.zeros(PROFILE_STEPS + 1),
         value_of_time=np.empty(0, np.float32),
-        knock_on=np.ones(1),
+        load=np.zeros((0, LOAD_STEPS), np.float32),
         size=np.empty(0, np.uint8),
         roads=drive_times_on(network, LinkChanges()),
         toll_at_entry=False,
         toll_at_start=False,
         capacity_factors=step_functions(LinkWindows(), len(links), np.multiply),
-        tolls=nothing,
-        delays=nothing,
+        tolls=step_functions(LinkWindows(), len(links), np.add),
     )
 
 
@@ -206,7 +206,6 @@ def next_token(ledger: Ledger, number: int, time: float) -> tuple[float, float]:
     headway = float(ledger.links[number].headway)
     if not ledger.links[number].varies:
         return time, headway
-    time += look_up(ledger.delays, number, time)[0]
     factor, until = look_up(ledger.capacity_factors, number, time)
     while factor <= 0 and until < NEVER:
         time = until

@@ -10,6 +10,7 @@ import numpy as np
 
 from kineplan.compiled import int64, part, prefetch
 from kineplan.traffic.base.arrays import Indices, Records
+from kineplan.traffic.routing.chance_queues import smoothing_change
 from kineplan.traffic.routing.ledger import (
     NO_FOLLOWER,
     Ledger,
@@ -31,6 +32,7 @@ TEST_CAR = np.dtype(
         ("charged", "f8"),  # The harm to `follower` that is already in the cost.
         ("follower", "i8"),
         ("near", "i8"),
+        ("paid", "f8"),  # As in `smoothing_change`.
     ]
 )
 LOG = np.dtype([("ready", "f8"), ("leave", "f8"), ("harm", "f8")])
@@ -44,6 +46,10 @@ class Utilities(NamedTuple):
     money: float
     metre: float
     """Negative, if distance costs."""
+    second: float
+    """Her own delay is not in a test car's cost. Only smoothing needs its worth."""
+    smoothing: float
+    """The share of each quote that `chance_queues` replace."""
 
 
 @part
@@ -51,10 +57,12 @@ def drive(
     ledger: Ledger, route: Indices, cars: Records, vehicle: Vehicle, utilities: Utilities, log: Records
 ) -> None:
     """Take test cars from the start of `route` to its end. Unless `log` is empty, it follows the last car."""
+    seconds_per_harm = utilities.harm / utilities.second
     metres = 0.0
     crowded = 0.0
     for car in cars:
         car.charged = 0
+        car.paid = 0
         car.follower = NO_FOLLOWER
     for step in range(len(route)):
         number = int64(route[step])
@@ -80,6 +88,10 @@ def drive(
                 offer = quote_from(ledger, number, car.near, car.time, vehicle.flow_units)
                 harm, car.charged = added_harm(offer, car.follower, car.charged)
                 car.cost += utilities.harm * harm
+                if utilities.smoothing:
+                    quoted = offer.leave - car.time + harm * seconds_per_harm
+                    change, car.paid = smoothing_change(ledger, number, car.time, quoted, car.paid)
+                    car.cost += utilities.smoothing * utilities.second * change
                 car.time = offer.leave
                 car.follower = offer.follower
         elif step:

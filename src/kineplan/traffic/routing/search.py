@@ -12,6 +12,7 @@ import numpy as np
 from kineplan.compiled import inline, part
 from kineplan.traffic.base.arrays import Indices, Records
 from kineplan.traffic.base.heap import Heap, pop, push
+from kineplan.traffic.routing.chance_queues import smoothing_change
 from kineplan.traffic.routing.graph import OUT_OF_REACH, TICKS, Graph, lower_bound
 from kineplan.traffic.routing.ledger import (
     NO_FOLLOWER,
@@ -32,10 +33,11 @@ LABEL = np.dtype(
         ("time", "f4"),
         ("remaining", "f4"),  # An estimate of the cost from here on.
         ("charged", "f4"),  # The harm to `follower` that is already in the cost.
+        ("paid", "f4"),  # As in `smoothing_change`.
         ("follower", "i4"),
         ("parent", "i4"),
         ("link", "i4"),
-        ("search", "i8"),  # The number of the search that wrote this label; minus it once the label is final.
+        ("search", "i4"),  # The number of the search that wrote this label; minus it once the label is final.
     ]
 )
 
@@ -46,6 +48,8 @@ class CostWeights(NamedTuple):
     harm: float = 0.0
     money: float = 0.0
     metre: float = 0.0
+    smoothing: float = 0.0
+    """The share of each quote that `chance_queues` replace."""
 
 
 class SearchLimits(NamedTuple):
@@ -128,6 +132,7 @@ def find_route(
             ready = here.time + seconds
             harm = 0.0
             charged = 0.0
+            paid = 0.0
             follower = NO_FOLLOWER
             if not (link.count or link.varies):
                 leave = ready
@@ -138,6 +143,10 @@ def find_route(
                 leave = offer.leave
                 follower = offer.follower
                 harm, charged = added_harm(offer, here.follower, here.charged)
+                if weights.smoothing:
+                    quoted = leave - ready + weights.harm * harm
+                    change, paid = smoothing_change(ledger, arc.link, ready, quoted, here.paid)
+                    cost += weights.smoothing * change
                 harm += crowding(link)
             money = toll(ledger, arc.link, here.time, here.link, vertex == start)
             cost += leave - ready + (seconds - link.drive) + weights.harm * harm + weights.money * money
@@ -145,6 +154,7 @@ def find_route(
                 there.cost = cost
                 there.time = leave + 1
                 there.charged = charged
+                there.paid = paid
                 there.follower = follower
                 there.parent = vertex
                 there.link = arc.link
@@ -169,6 +179,7 @@ def _begin(search: Search, start: int, origin: int, time: float) -> int:
     here.time = time
     here.link = origin
     here.charged = 0
+    here.paid = 0
     here.follower = NO_FOLLOWER
     search.heap[0] = 0
     push(search.heap, 0, start)

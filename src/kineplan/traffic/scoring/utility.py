@@ -96,6 +96,19 @@ def night_score(rules: Rules, person: int, last: int, first_departure: float, la
 
 
 @inline
+def activity_score_within(
+    rules: Rules, times: Times, person: int, last: int, activity: int, begins: float, ends: float
+) -> float:
+    """The score of one activity of a day that goes up to `last`. The night's other end is as in `times`."""
+    first = rules.first[person]
+    if activity == first:
+        return night_score(rules, person, last, ends, times.arrival[last])
+    if activity == last:
+        return night_score(rules, person, last, times.departure[first], begins)
+    return stay_score(rules.activities[rules.group[person], rules.kind[activity]], begins, max(begins, ends))
+
+
+@inline
 def _activities_score(rules: Rules, times: Times, person: int) -> float:
     first = rules.first[person]
     if first == rules.first[person + 1] or np.isnan(times.departure[first]):
@@ -126,8 +139,7 @@ def _legs_score(
             break
         mode = for_legs.modes[for_legs.row[person], legs.mode[leg]]
         score += mode.per_second * (arrival - times.leg_departure[leg])
-        repeats = mode.once_a_trip and not _is_first_by_its_mode(legs, trip_begins, leg)
-        score += (0.0 if repeats else mode.constant) + mode.per_metre * metres[leg]
+        score += leg_constant(mode, legs, trip_begins, leg) + mode.per_metre * metres[leg]
         if _is_first_by_its_mode(legs, first, leg):
             score += mode.daily
         stage = legs.stage[leg].kind
@@ -136,6 +148,13 @@ def _legs_score(
         elif not np.isnan(times.leg_departure[leg + 1]):
             score += stay_score(for_legs.stages[group, stage], arrival, times.leg_departure[leg + 1])
     return score
+
+
+@inline
+def leg_constant(mode: Record, legs: LegArrays, trip_begins: int, leg: int) -> float:
+    """Its mode's constant, unless that counts once a trip and an earlier leg of the trip has paid it."""
+    repeats = mode.once_a_trip and not _is_first_by_its_mode(legs, trip_begins, leg)
+    return 0.0 if repeats else mode.constant
 
 
 @inline

@@ -15,6 +15,7 @@ from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.records.day_record import DayRecord
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 TRIPS = "output_trips.csv.gz"
@@ -39,8 +40,8 @@ def write_tables(day: DayRecord, folder: StrPath) -> None:
         add_run_names(day.scenario, scratch)
 
 
-def add_tables(day: DayRecord, folder: Path) -> None:
-    """The same, with no care for what is there."""
+def add_tables(day: DayRecord, folder: Path, **by_person: "np.ndarray") -> None:
+    """The same, with no care for what is there, and with further columns for the persons."""
 
     def blocks(frame: Callable[[DayRecord, slice], "pd.DataFrame"], rows: int) -> Iterator["pd.DataFrame"]:
         for start in range(0, rows or 1, _ROWS_PER_BLOCK):
@@ -52,7 +53,7 @@ def add_tables(day: DayRecord, folder: Path) -> None:
         )
         write_table(map(_as_matsim, blocks(frames.legs, len(day.plans.legs))), folder / LEGS, separator=";")
         write_table(blocks(frames.activities, len(day.arrival)), folder / ACTIVITIES, separator=";")
-        write_table(frames.persons(day), folder / PERSONS, separator=";")
+        write_table(frames.persons(day, **by_person), folder / PERSONS, separator=";")
         write_table(frames.links(day, hourly=True), folder / LINKS, separator=";")
         xmlfile.write_text(folder / NETWORK, network_xml(day.scenario.network))
 

@@ -5,16 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.compiled import inline, int64
-from kineplan.traffic.base.arrays import Floats, Indices, Record, Records
+from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets, Record, Records
 from kineplan.traffic.model.plans import LegArrays
 from kineplan.traffic.model.times import Deadlines, Times
 from kineplan.traffic.planning.choice.bounds import Bounds
 from kineplan.traffic.routing.graph import Graph
 from kineplan.traffic.routing.ledger import Ledger, Vehicle
 from kineplan.traffic.routing.route_costs import LOG, TEST_CAR, Utilities
-from kineplan.traffic.routing.search import CostWeights, Search, new_search
+from kineplan.traffic.routing.search import Search, new_search
+from kineplan.traffic.routing.transit.services import RIDER, Services
 from kineplan.traffic.scoring.rules import LEAST_VALUE_OF_TIME, LegRules, Rules
-from kineplan.traffic.scoring.utility import night_score, stay_score
+from kineplan.traffic.scoring.utility import activity_score_within
 
 TYPICAL_DELAY = 120.0
 """The value of time is the slope of the score over so many seconds."""
@@ -30,20 +31,57 @@ CANDIDATE = np.dtype(
         ("first", "i4"),  # and for the first trip.
     ]
 )
+OPTION = np.dtype([("value", "f8"), ("trip", "i8")])
+"""The best way to make a trip by one mode."""
+TRIP_CHOICE = np.dtype(
+    [
+        ("mode", "i8"),  # In the best day so far,
+        ("tried", "i8"),  # and in the one that is being tried.
+        ("trip", "i8"),  # The way that she had, and its times.
+        ("departure", "f8"),
+        ("arrival", "f8"),
+    ]
+)
+
+
+class Choices(NamedTuple):
+    """The ways to make each trip. They are numbered as the trips of the context's legs are.
+
+    Those that the plans have come first, so each has the number of the activity that it leaves.
+    """
+
+    chosen: Indices
+    """By activity. A draw overwrites its person's."""
+    first: Offsets
+    """The trip from activity a has the alternatives from first[a] up to first[a + 1]."""
+    mode: Indices
+    """By way, its position in `chain_based`. The last stands for any mode that is not chosen among."""
+    metres: Floats
+    """By leg, as in `Legs`."""
+    chain_based: Flags
+    """By mode, whether its vehicle must be where a trip starts, and must come home."""
+    place: Indices
+    """By activity, a number that is the same where the place is."""
+    single_trips: bool
+    """Whether one trip of a subtour may change its mode alone."""
 
 
 class Context(NamedTuple):
     graph: Graph
     ledger: Ledger
+    services: Services
     rules: Rules
     leg_rules: LegRules
     legs: LegArrays
+    choices: Choices
     vehicles: Records
     """By type."""
     mode_bits: Indices
     """By mode, as in `Vehicle`."""
     money: Floats
     """By person, the utils that a toll on one leg costs her for each unit of money."""
+    weights: Floats
+    """By person, how much her score counts."""
     bounds: Bounds
     ends: Deadlines
     """A draw overwrites its person's."""
@@ -55,13 +93,11 @@ class Context(NamedTuple):
 class DrawSettings(NamedTuple):
     """How one round of draws chooses. `PlannerOptions` has more on those of the same name."""
 
-    harm_weight: float = 1.0
-    """1 for the total score, 0 for a best response."""
-    toll_weight: float = 1.0
-    """0 where tolls are only transfers."""
     noise: float = 0.0
     """The standard deviation of departures, in seconds, that plans should withstand."""
     noise_weight: float = 0.0
+    smoothing: float = 0.0
+    search_smoothing: float = 0.0
     temperature: float = 0.0
     least_gain: float = 0.0
     seed: int = 0
@@ -70,8 +106,6 @@ class DrawSettings(NamedTuple):
     step: float = 30.0
     """The seconds between the candidates that are nearest to the present departure."""
     candidates: int = 31
-    route_each_candidate: bool = False
-    """Whether each candidate departure gets an exact search for a route of its own."""
     reroute: bool = True
     heuristic_weight: float = 1.0
     heuristic_growth: float = 0.0
@@ -83,7 +117,14 @@ class Workspace(NamedTuple):
 
     candidates: Records
     """By trip and candidate."""
+    off_schedule: Records
+    """One trip's candidates, as they turn out if she is early or late."""
+    options: Records
+    """By trip and mode."""
+    day: Records
+    """By trip, a `TRIP_CHOICE`."""
     cars: Records
+    riders: Records
     log: Records
     search: Search
     found: Indices
@@ -97,11 +138,27 @@ def new_workspace(context: Context, candidates: int) -> Workspace:
     found.flags.writeable = False
     return Workspace(
         candidates=np.zeros((most_trips, candidates), CANDIDATE),
+        off_schedule=np.zeros(candidates, CANDIDATE),
+        options=np.zeros((most_trips, len(context.choices.chain_based)), OPTION),
+        day=np.zeros(most_trips, TRIP_CHOICE),
         cars=np.zeros(candidates, TEST_CAR),
+        riders=np.zeros(candidates, RIDER),
         log=np.zeros(len(search.route), LOG),
         search=search,
         found=found,
     )
+
+
+@inline
+def trip_legs(context: Context, origin: int) -> tuple[int, int]:
+    """The first leg of the way that is chosen for a trip, and the one after its last."""
+    way = context.choices.chosen[origin]
+    return context.legs.first[way], context.legs.first[way + 1]
+
+
+@inline
+def is_movable(context: Context, origin: int) -> bool:
+    return not np.isnan(context.bounds.earliest[origin])
 
 
 @inline
@@ -118,13 +175,8 @@ def mode_rule(context: Context, person: int, leg: int) -> Record:
 @inline
 def activity_score(context: Context, person: int, activity: int, begins: float, ends: float) -> float:
     """For a person's first and last activity, the other end of the night is as expected."""
-    rules = context.rules
     last = int64(context.bounds.last[person])
-    if activity == rules.first[person]:
-        return night_score(rules, person, last, ends, context.times.arrival[last])
-    if activity == last:
-        return night_score(rules, person, last, context.times.departure[rules.first[person]], begins)
-    return stay_score(rules.activities[rules.group[person], rules.kind[activity]], begins, max(begins, ends))
+    return activity_score_within(context.rules, context.times, person, last, activity, begins, ends)
 
 
 @inline
@@ -141,20 +193,18 @@ def value_of_time(context: Context, person: int, origin: int, leg: int) -> float
 
 
 @inline
-def utilities(context: Context, settings: DrawSettings, person: int, leg: int) -> Utilities:
-    """What harm, money and distance are worth to a person on a driven leg."""
-    money = settings.toll_weight * context.money[person]
-    return Utilities(settings.harm_weight, money, mode_rule(context, person, leg).per_metre)
+def utilities(context: Context, settings: DrawSettings, person: int, origin: int, leg: int) -> Utilities:
+    """What harm, money, distance and time are worth to a person on a driven leg."""
+    return Utilities(
+        1 / context.weights[person],
+        context.money[person],
+        mode_rule(context, person, leg).per_metre,
+        value_of_time(context, person, origin, leg),
+        settings.smoothing,
+    )
 
 
 @inline
 def vehicle_of(context: Context, leg: int) -> Vehicle:
     kind = context.vehicles[context.legs.vehicle_type[leg]]
     return Vehicle(kind.top_speed, kind.flow_units, int64(context.mode_bits[context.legs.mode[leg]]))
-
-
-@inline
-def cost_weights(worth: Utilities, per_second: float) -> CostWeights:
-    """The same in seconds, for the router."""
-    seconds = 1 / per_second
-    return CostWeights(worth.harm * seconds, worth.money * seconds, max(0.0, -worth.metre) * seconds)

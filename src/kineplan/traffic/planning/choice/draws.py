@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline, int64, lean_kernel
-from kineplan.traffic.base.arrays import Indices
+from kineplan.compiled import inline, int64, kernel, lean_kernel
+from kineplan.traffic.base.arrays import Floats, Indices, Offsets
+from kineplan.traffic.model.plans import NO_RIDE
 from kineplan.traffic.model.times import departure_after
 from kineplan.traffic.model.windows import NEVER
 from kineplan.traffic.planning.choice.context import (
@@ -14,13 +15,19 @@ from kineplan.traffic.planning.choice.context import (
     DrawSettings,
     Workspace,
     route_span,
+    trip_legs,
     value_of_time,
     vehicle_of,
 )
 from kineplan.traffic.planning.choice.departures import draw_departures
 from kineplan.traffic.planning.choice.routes import better_route
+from kineplan.traffic.planning.choice.trips import draw_trips
 from kineplan.traffic.planning.ledger.updates import LEG, LINK, READY
 from kineplan.traffic.routing.route_costs import Utilities, drive
+from kineplan.traffic.routing.transit.services import NO_DEPARTURE, ride
+
+SPARE_BOOKINGS = 2**16
+"""The rows that an array of bookings has beyond the most that one person can need."""
 
 
 class Drawn(NamedTuple):
@@ -28,6 +35,9 @@ class Drawn(NamedTuple):
 
     value_of_time: NDArray[np.float32]
     route_length: Indices
+    departure: Indices
+    """For a ride, the timetable's departure that she should get, or `NO_DEPARTURE`."""
+    boards: Floats
 
 
 @lean_kernel
@@ -45,18 +55,37 @@ def draw_days(
         person = int64(persons[done])
         first = context.rules.first[person]
         last = context.bounds.last[person]
-        if booked + (context.legs.first[last] - context.legs.first[first]) * len(work.log) > len(bookings):
+        if booked >= SPARE_BOOKINGS:
             return done, booked
         if first < last and settings.window:
-            draw_departures(context, settings, work, person)
+            value = draw_departures(context, settings, work, person)
+            if context.choices.first[first] < context.choices.first[last]:
+                draw_trips(context, settings, work, person, value)
         booked += _route_day(context, settings, work, person, bookings[booked:], drawn)
         _value_day(context, person, drawn.value_of_time)
     return len(persons), booked
 
 
+@kernel
+def chosen_legs(first_activity: Offsets, chosen: Indices, first_leg: Offsets, persons: Indices) -> Offsets:
+    """The legs of the ways that `persons` have chosen, in their order."""
+    count = 0
+    for person in persons:
+        for way in chosen[first_activity[person] : first_activity[person + 1]]:
+            count += first_leg[way + 1] - first_leg[way]
+    legs = np.empty(count, np.int64)
+    count = 0
+    for person in persons:
+        for way in chosen[first_activity[person] : first_activity[person + 1]]:
+            for leg in range(first_leg[way], first_leg[way + 1]):
+                legs[count] = leg
+                count += 1
+    return legs
+
+
 @lean_kernel
 def value_all_legs(context: Context, values: NDArray[np.float32]) -> None:
-    """Fill in each leg's value of time."""
+    """Fill in each leg's value of time, times its person's weight."""
     for person in range(len(context.bounds.last)):
         _value_day(context, person, values)
 
@@ -64,8 +93,9 @@ def value_all_legs(context: Context, values: NDArray[np.float32]) -> None:
 @inline
 def _value_day(context: Context, person: int, values: NDArray[np.float32]) -> None:
     for origin in range(context.rules.first[person], context.bounds.last[person]):
-        for leg in range(context.legs.first[origin], context.legs.first[origin + 1]):
-            values[leg] = value_of_time(context, person, origin, leg)
+        first_leg, stop_leg = trip_legs(context, origin)
+        for leg in range(first_leg, stop_leg):
+            values[leg] = context.weights[person] * value_of_time(context, person, origin, leg)
 
 
 @inline
@@ -81,8 +111,8 @@ def _route_day(
     booked = 0
     for origin in range(context.rules.first[person], context.bounds.last[person]):
         time = times.departure[origin] = departure_after(context.ends, origin, time)
-        first_leg = context.legs.first[origin]
-        for leg in range(first_leg, context.legs.first[origin + 1]):
+        first_leg, stop_leg = trip_legs(context, origin)
+        for leg in range(first_leg, stop_leg):
             if leg > first_leg:
                 time = departure_after(context.stage_ends, leg - 1, time)
             times.leg_departure[leg] = time
@@ -94,7 +124,11 @@ def _route_day(
                 time = _book(context, work, leg, route, time, bookings[booked:])
                 drawn.route_length[leg] = len(route)
                 booked += len(route)
-            time = times.leg_arrival[leg] = time + np.ceil(context.legs.seconds[leg])
+            if context.legs.ride[leg].route == NO_RIDE:
+                time += np.ceil(context.legs.seconds[leg])
+            else:
+                time = _board(context, work, leg, time, drawn)
+            times.leg_arrival[leg] = time
         times.arrival[origin + 1] = time
     return booked
 
@@ -106,9 +140,20 @@ def _book(
     """Note when a car that departs at `time` reaches the end of each link, and return when it arrives."""
     car = work.cars[:1]
     car[0].time = time
-    drive(context.ledger, route, car, vehicle_of(context, leg), Utilities(0.0, 0.0, 0.0), work.log)
+    drive(context.ledger, route, car, vehicle_of(context, leg), Utilities(0.0, 0.0, 0.0, 1.0, 0.0), work.log)
     for step in range(len(route)):
         bookings[step, LEG] = leg
         bookings[step, LINK] = route[step]
         bookings[step, READY] = min(work.log[step].ready, NEVER)
     return car[0].time
+
+
+@inline
+def _board(context: Context, work: Workspace, leg: int, time: float, drawn: Drawn) -> float:
+    """Note which vehicle a rider gets who is at her stop at `time`, and return when she arrives."""
+    work.cars[0].time = time
+    ride(context.services, context.legs.ride[leg], work.cars[:1], work.riders, 0.0)
+    rider = work.riders[0]
+    drawn.departure[leg] = rider.departure
+    drawn.boards[leg] = rider.boards
+    return time + np.ceil(context.legs.seconds[leg]) if rider.departure == NO_DEPARTURE else rider.arrives

@@ -5,32 +5,45 @@ choices of all the batches before hers. Batches are cut by size alone: the threa
 """
 
 from array import array
+from dataclasses import replace
 from itertools import pairwise
 from queue import Empty, SimpleQueue
 
 import numpy as np
 
 from kineplan.parallel import ONE_THREAD, Workers, run_tasks, stop_if_cancelled
-from kineplan.traffic.base.arrays import Floats, Indices, items_of
+from kineplan.traffic.base.arrays import Floats, Indices, Offsets
 from kineplan.traffic.base.frozen import frozen
 from kineplan.traffic.model.plans import Legs, Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.times import Times, deadlines, stage_deadlines
 from kineplan.traffic.model.vehicles import vehicle_table
 from kineplan.traffic.model.windows import AreaTolls
-from kineplan.traffic.planning.choice.bounds import Bounds, bounds_round
+from kineplan.traffic.planning.choice.bounds import Bounds
 from kineplan.traffic.planning.choice.context import Context, DrawSettings, Workspace, new_workspace
-from kineplan.traffic.planning.choice.draws import Drawn, draw_days, value_all_legs
+from kineplan.traffic.planning.choice.draws import (
+    SPARE_BOOKINGS,
+    Drawn,
+    chosen_legs,
+    draw_days,
+    value_all_legs,
+)
+from kineplan.traffic.planning.choice.ways import Ways, present_ways
 from kineplan.traffic.planning.ledger.keeper import NO_LEGS, LedgerKeeper
+from kineplan.traffic.planning.ledger.transit import Seats, TransitDay, buses, transit_on
 from kineplan.traffic.planning.ledger.updates import LINK
 from kineplan.traffic.planning.options import MOST_CANDIDATES
 from kineplan.traffic.records.day_record import DayRecord
 from kineplan.traffic.routing.graph import main_mode_graph
+from kineplan.traffic.routing.transit.services import NO_DEPARTURE
+from kineplan.traffic.routing.transit.trips import with_ride_times
 from kineplan.traffic.scoring.rules import leg_rules, scoring_rules
 
 FEWEST_PER_TASK = 8
 MOST_PER_TASK = 1024
 """Persons that a thread takes at a time."""
+SAME_TIME = 30.0
+"""A held activity keeps its given end time or duration if the draw ends it within so many seconds of that."""
 
 
 class Planner:
@@ -48,6 +61,8 @@ class Planner:
         self.scenario = scenario
         self.bounds = frozen(bounds)
         self.keeper = LedgerKeeper(scenario, workers)
+        self.weights = frozen(np.ones(len(scenario.population)))
+        """By person, how much her score counts. It holds from the next `start` or `refit`."""
         self._workers = workers
 
     @property
@@ -56,44 +71,63 @@ class Planner:
             self._context = self._context._replace(ledger=self.keeper.ledger)
         return self._context
 
-    def start(self, plans: Plans, times: Times) -> None:
-        """Take up `plans` on empty roads, expecting `times`."""
-        self._legs = legs = plans.legs
-        self.keeper.clear(legs, times.leg_departure[legs.driven & ~np.isnan(times.leg_departure)])
-        self._context = Context(
-            graph=main_mode_graph(self.scenario),
-            ledger=self.keeper.ledger,
-            rules=scoring_rules(self.scenario),
-            leg_rules=leg_rules(self.scenario, legs),
-            legs=legs.arrays,
-            vehicles=vehicle_table(self.scenario.vehicle_types),
-            mode_bits=_mode_bits(self.scenario, legs),
-            money=_utilities_of_tolls(self.scenario, legs),
-            bounds=self.bounds,
-            ends=deadlines(self.scenario, plans),
-            stage_ends=stage_deadlines(self.scenario, plans),
-            times=Times._make(map(np.copy, times)),
-        )
-        self._idle_memory: SimpleQueue[tuple[Workspace, Indices]] = SimpleQueue()
+    def start(self, plans: Plans, times: Times, transit: TransitDay, ways: Ways | None = None) -> None:
+        """Take up `plans` on roads that hold only the vehicles of `transit`.
 
-    def refit(self, day: DayRecord, otherwise: Times, *, knock_on: float = 1.0) -> None:
+        Args:
+            plans: Those to improve.
+            times: What people expect of them.
+            transit: When the vehicles come.
+            ways: The legs of `plans`, with their alternatives. By default there are none.
+        """
+        self._take_up(plans, times, transit, ways)
+        self._book_buses(transit)
+
+    def refit(self, day: DayRecord, otherwise: Times, ways: Ways | None = None) -> None:
         """The M-step: take up the plans of `day`, and fit the ledger to it.
 
         Args:
             day: A day of the scenario.
-            otherwise: The times that those expect who did not finish it.
-            knock_on: As in `Ledger`.
+            otherwise: The times that those expect who did not finish it. Only the activities' count.
+            ways: As for `start`.
         """
-        stuck = ~np.isnan(day.stuck)
-        by_activity = stuck[self.scenario.population.person]
-        by_leg = stuck[day.leg_person]
-        cut_off = by_activity, by_activity, by_leg, by_leg
-        self.start(day.plans, Times._make(map(np.where, cut_off, otherwise, day.times)))
+        transit = transit_on(day)
+        self._take_up(day.plans, expected_times(day, otherwise), transit, ways)
         self.keeper.make_room(day.plans.legs.route_links)
         value_all_legs(self.context, self.keeper.ledger.value_of_time)
-        self.keeper.ledger.knock_on[0] = knock_on
         self.keeper.enter_day(day.passages)
+        self._seats.enter_day(day.transit)
+        self._book_buses(transit)
         self.keeper.withdraw()
+
+    def _take_up(self, plans: Plans, times: Times, transit: TransitDay, ways: Ways | None) -> None:
+        legs, choices = ways or present_ways(plans.legs)
+        self._legs = legs
+        departures = times.departure[plans.legs.origin[plans.legs.driven]]
+        self.keeper.clear(legs, departures[~np.isnan(departures)])
+        self._seats = Seats(self.scenario, transit.record, legs.ride)
+        self._context = Context(
+            graph=main_mode_graph(self.scenario),
+            ledger=self.keeper.ledger,
+            services=self._seats.services,
+            rules=scoring_rules(self.scenario),
+            leg_rules=leg_rules(self.scenario, legs),
+            legs=legs.arrays,
+            choices=choices,
+            vehicles=vehicle_table(self.scenario.vehicle_types),
+            mode_bits=_mode_bits(self.scenario, legs),
+            money=_utilities_of_tolls(self.scenario, plans.legs),
+            weights=self.weights,
+            bounds=self.bounds,
+            ends=deadlines(self.scenario, plans),
+            stage_ends=stage_deadlines(self.scenario, replace(plans, legs=legs)),
+            times=Times(times.arrival.copy(), times.departure.copy(), *np.full((2, len(legs)), np.nan)),
+        )
+        self._idle_memory: SimpleQueue[tuple[Workspace, Indices]] = SimpleQueue()
+
+    def _book_buses(self, transit: TransitDay) -> None:
+        if len(transit.value_of_time):
+            self.keeper.book_buses(buses(self.scenario, transit))
 
     def draw(
         self,
@@ -114,21 +148,29 @@ class Planner:
             together: Whether all give back their tokens at the start, and not batch by batch.
         """
         keeper = self.keeper
-        starts, legs = items_of(self._legs.first[self.scenario.population.first], persons)
-        drawn = Drawn(np.zeros(len(self._legs), np.float32), np.zeros(len(self._legs), np.int32))
+        count = len(self._legs)
+        drawn = Drawn(
+            value_of_time=np.zeros(count, np.float32),
+            route_length=np.zeros(count, np.int32),
+            departure=np.full(count, NO_DEPARTURE, np.int32),
+            boards=np.zeros(count),
+        )
         routes = array("i")
         if together:
             keeper.forget_times(self._legs)
-        keeper.withdraw(legs if together else NO_LEGS)
+        self._withdraw(self._chosen_legs(persons) if together else NO_LEGS)
         for low, high in pairwise(np.unique(np.linspace(0, len(persons), batches + 1).astype(int)).tolist()):
             stop_if_cancelled()
-            own = legs[starts[low] : starts[high]]
-            keeper.withdraw(own if book and not together else NO_LEGS)
-            bookings = self._draw_batch(settings, persons[low:high], drawn)
+            batch = persons[low:high]
+            self._withdraw(self._chosen_legs(batch) if book and not together else NO_LEGS)
+            bookings = self._draw_batch(settings, batch, drawn)
             if book:
+                own = self._chosen_legs(batch)
                 keeper.book(bookings)
                 keeper.ledger.value_of_time[own] = drawn.value_of_time[own]
+                self._seats.book(own, drawn.departure[own])
             routes.frombytes(bookings[:, LINK].tobytes())
+        legs = self._chosen_legs(persons)
         if settings.reroute:
             driven = legs[drawn.route_length[legs] > 0]
             self._legs = self._legs.with_routes(
@@ -136,18 +178,40 @@ class Planner:
             )
             self._context = self._context._replace(legs=self._legs.arrays)
             self._idle_memory = SimpleQueue()  # It has room for the old routes only.
+        rides = legs[drawn.departure[legs] != NO_DEPARTURE]
+        if len(rides) and settings.reroute:
+            times = self._context.times
+            seconds = times.leg_arrival[rides] - times.leg_departure[rides]
+            self._legs = with_ride_times(self._legs, rides, seconds, drawn.boards[rides])
         keeper.forget_times(self._legs)
         return self._plans()
+
+    def _chosen_legs(self, persons: Indices) -> Offsets:
+        """The legs by which `persons` travel, in their order."""
+        context = self._context
+        return chosen_legs(context.rules.first, context.choices.chosen, context.legs.first, persons)
+
+    def _withdraw(self, legs: Offsets) -> None:
+        self.keeper.withdraw(legs)
+        self._seats.withdraw(legs)
 
     def _plans(self) -> Plans:
         """The plans with an end time for each departure that was chosen, and the others as given."""
         given = self.scenario.plans
-        ends = self._context.ends
+        context = self._context
+        ends = context.ends
         chosen = ~np.isnan(self.bounds.earliest) & np.isinf(ends.duration) & np.isfinite(ends.end_time)
+        given_ends = deadlines(self.scenario, given)
+        begins = np.nan_to_num(context.times.arrival)
+        as_given = np.maximum(begins, np.minimum(given_ends.end_time, begins + given_ends.duration))
+        same = np.isclose(np.maximum(begins, ends.end_time), as_given, rtol=0, atol=SAME_TIME)
+        chosen &= ~(self.bounds.preferred.is_held & same)
+        ways = context.choices.chosen
+        has_alternatives = len(self._legs.first) > len(ways) + 1
         return Plans(
             end_time=np.where(chosen, ends.end_time, given.end_time),
             duration=np.where(chosen, np.nan, given.duration),
-            legs=self._legs,
+            legs=self._legs.of_trips(ways) if has_alternatives else self._legs,
         )
 
     def _draw_batch(self, settings: DrawSettings, persons: Indices, drawn: Drawn) -> Indices:
@@ -168,8 +232,8 @@ class Planner:
             work, bookings = self._idle_memory.get_nowait()
         except Empty:
             work = new_workspace(context, MOST_CANDIDATES)
-            most_legs = np.diff(context.legs.first[context.rules.first]).max()
-            bookings = np.empty((most_legs * len(work.log) + 2**16, 3), np.int32)
+            most_drives = len(work.day) * int(self._legs.by_trip(self._legs.driven).max())
+            bookings = np.empty((most_drives * len(work.log) + SPARE_BOOKINGS, 3), np.int32)
         parts = []
         while len(persons):
             done, booked = draw_days(context, settings, work, bookings, persons, drawn)
@@ -177,6 +241,15 @@ class Planner:
             persons = persons[done:]
         self._idle_memory.put((work, bookings))
         return np.concatenate(parts)
+
+
+def expected_times(day: DayRecord, otherwise: Times) -> Times:
+    """The times of `day`, with those of the activities from `otherwise` for whoever did not finish it."""
+    cut_off = ~np.isnan(day.stuck)[day.scenario.population.person]
+    return day.times._replace(
+        arrival=np.where(cut_off, otherwise.arrival, day.arrival),
+        departure=np.where(cut_off, otherwise.departure, day.departure),
+    )
 
 
 def _mode_bits(scenario: Scenario, legs: Legs) -> Indices:
@@ -191,10 +264,3 @@ def _utilities_of_tolls(scenario: Scenario, legs: Legs) -> Floats:
         return money
     driven = np.bincount(scenario.population.person[legs.origin], legs.driven, len(money))
     return frozen(money / np.maximum(1, driven))
-
-
-def fitted_to(day: DayRecord, bounds: Bounds | None = None, *, knock_on: float = 1.0) -> Planner:
-    """A planner whose ledger holds `day`. By default any departure may move."""
-    planner = Planner(day.scenario, bounds or bounds_round(day))
-    planner.refit(day, Times._make(map(np.nan_to_num, day.times)), knock_on=knock_on)
-    return planner

@@ -4,8 +4,6 @@ The search spends effort in proportion to the *excess*: the seconds by which the
 the empty road would. A route that is found must still beat the present one, on time and off schedule.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from kineplan.compiled import inline, int64, part
@@ -14,27 +12,18 @@ from kineplan.traffic.planning.choice.context import (
     Context,
     DrawSettings,
     Workspace,
-    cost_weights,
     route_span,
     utilities,
-    value_of_time,
     vehicle_of,
 )
 from kineplan.traffic.routing.graph import lower_bound
 from kineplan.traffic.routing.ledger import Vehicle
 from kineplan.traffic.routing.route_costs import Utilities, drive
-from kineplan.traffic.routing.search import SearchLimits, find_route
+from kineplan.traffic.routing.search import CostWeights, SearchLimits, find_route
 
 PUNCTUAL = np.zeros(1)
-UNPUNCTUAL = np.array([-1.38, -0.67, -0.21, 0.21, 0.67, 1.38])
-"""The middles of six equally likely ranges of a standard normal."""
-
-
-class _Driver(NamedTuple):
-    vehicle: Vehicle
-    worth: Utilities
-    per_second: float
-    """Her value of time."""
+UNPUNCTUAL = np.sqrt(2) * np.array([-1.38, -0.67, -0.21, 0.21, 0.67, 1.38])
+"""The middles of six equally likely ranges of how far two people, each unpunctual, drift apart."""
 
 
 @part
@@ -44,22 +33,23 @@ def better_route(
     """Where a better route begins in `work.found`: at the end, if there is none."""
     none = len(work.found)
     present = context.legs.route_links[route_span(context, leg)]
-    driven = context.bounds.driven[leg]
+    driven = context.bounds.driven[leg] if leg < len(context.bounds.driven) else 0
     if not settings.reroute or present[driven] == present[-1]:
         return none
-    per_second = value_of_time(context, person, origin, leg)
-    driver = _Driver(vehicle_of(context, leg), utilities(context, settings, person, leg), per_second)
+    vehicle = vehicle_of(context, leg)
+    worth = utilities(context, settings, person, origin, leg)
+    in_search = Utilities(worth.harm, worth.money, worth.metre, worth.second, settings.search_smoothing)
     time = context.times.leg_departure[leg]
-    loss = _mean_loss(context, work, present, driver, time, 0.0, PUNCTUAL)
-    limits = _search_limits(context, settings, present, (loss - settings.least_gain) / per_second)
+    loss = _mean_loss(context, work, present, vehicle, in_search, time, 0.0, PUNCTUAL)
+    limits = _search_limits(context, settings, present, (loss - settings.least_gain) / worth.second)
     if not limits.most_visits:
         return none
     begins = find_route(
         context.graph,
         context.ledger,
         work.search,
-        driver.vehicle,
-        cost_weights(driver.worth, per_second),
+        vehicle,
+        _in_seconds(in_search),
         limits,
         int64(present[driven]),
         int64(present[-1]),
@@ -73,12 +63,21 @@ def better_route(
     found = work.found[begins:]
     if _same(present, found):
         return none
-    gain = loss - _mean_loss(context, work, found, driver, time, 0.0, PUNCTUAL)
+    gain = loss - _mean_loss(context, work, found, vehicle, in_search, time, 0.0, PUNCTUAL)
     if settings.noise_weight:
-        noisy_loss = _mean_loss(context, work, present, driver, time, settings.noise, UNPUNCTUAL)
-        noisy_gain = noisy_loss - _mean_loss(context, work, found, driver, time, settings.noise, UNPUNCTUAL)
+        noisy_loss = _mean_loss(context, work, present, vehicle, worth, time, settings.noise, UNPUNCTUAL)
+        noisy_gain = noisy_loss - _mean_loss(
+            context, work, found, vehicle, worth, time, settings.noise, UNPUNCTUAL
+        )
         gain += settings.noise_weight * (noisy_gain - gain)
     return begins if gain > settings.least_gain else none
+
+
+@inline
+def _in_seconds(worth: Utilities) -> CostWeights:
+    seconds = 1 / worth.second
+    metre = max(0.0, -worth.metre) * seconds
+    return CostWeights(worth.harm * seconds, worth.money * seconds, metre, worth.smoothing)
 
 
 @inline
@@ -100,7 +99,8 @@ def _mean_loss(
     context: Context,
     work: Workspace,
     route: Indices,
-    driver: _Driver,
+    vehicle: Vehicle,
+    worth: Utilities,
     time: float,
     noise: float,
     deviations: Floats,
@@ -109,11 +109,11 @@ def _mean_loss(
     cars = work.cars[: len(deviations)]
     for at in range(len(cars)):
         cars[at].time = np.rint(time + noise * deviations[at])
-        cars[at].cost = -driver.per_second * cars[at].time
-    drive(context.ledger, route, cars, driver.vehicle, driver.worth, work.log)
+        cars[at].cost = -worth.second * cars[at].time
+    drive(context.ledger, route, cars, vehicle, worth, work.log)
     loss = 0.0
     for car in cars:
-        loss += car.cost + driver.per_second * car.time
+        loss += car.cost + worth.second * car.time
     return loss / len(cars)
 
 

@@ -12,9 +12,11 @@ from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.vehicles import vehicle_table
 from kineplan.traffic.planning.ledger import updates
-from kineplan.traffic.planning.ledger.updates import LARGEST_ROOM, LINK, USED, Shard
+from kineplan.traffic.planning.ledger.transit import Buses
+from kineplan.traffic.planning.ledger.updates import LARGEST_ROOM, LEG, LINK, USED, Shard
 from kineplan.traffic.routing.ledger import (
     ENTRY,
+    LOAD_STEPS,
     PROFILE_STEP,
     PROFILE_STEPS,
     SIZE_STEP,
@@ -33,7 +35,8 @@ class LedgerKeeper:
     """A ledger under change. Its arrays are reused from day to day, and replaced when they must grow."""
 
     def __init__(self, scenario: Scenario, workers: Workers):
-        self.ledger = empty_ledger(scenario)
+        ledger = empty_ledger(scenario)
+        self.ledger = ledger._replace(load=np.zeros((len(ledger.links), LOAD_STEPS), np.float32))
         self._scenario = scenario
         self._workers = workers
         self._wanted = np.zeros(len(self.ledger.links), np.int32)
@@ -42,6 +45,7 @@ class LedgerKeeper:
     def clear(self, legs: Legs, departures: Floats) -> None:
         """Empty the ledger, for about the traffic of `legs`, which leaves at about these times."""
         links = self.ledger.links
+        self.ledger.load[links["room"] > 0] = 0
         for field in ("start", "count", "ordered", "slots", "room", "stale"):
             links[field] = 0
         steps = np.clip(departures // PROFILE_STEP, 0, PROFILE_STEPS - 2).astype(int)
@@ -58,9 +62,8 @@ class LedgerKeeper:
             self.ledger = self.ledger._replace(
                 entries=self.ledger.entries[:1].copy(), slot_start=np.zeros(1, np.int32)
             )
-        self.ledger = self.ledger._replace(
-            value_of_time=np.zeros(len(legs), np.float32), size=self._sizes(legs)
-        )
+        sizes = _sizes(vehicle_table(self._scenario.vehicle_types)["flow_units"])[legs.vehicle_type]
+        self.ledger = self.ledger._replace(value_of_time=np.zeros(len(legs), np.float32), size=sizes)
         self._memory = np.array([1, 0])
         self._bookings = _NO_BOOKINGS
         self.forget_times(legs)
@@ -68,15 +71,18 @@ class LedgerKeeper:
     def enter_day(self, day: Passages) -> None:
         """Enter the day whose legs the ledger was cleared for, and has room for."""
         self._day = day
-        self._each_shard(updates.enter_day, day, 0, len(day.leg_departure))
+        self._each_shard(updates.enter_day, day)
 
-    def enter_again(self, legs: Offsets, value_of_time: np.ndarray) -> None:
-        """Undo `withdraw` for a run of legs of the entered day."""
-        first = int(legs[0])
-        stop = int(legs[-1]) + 1
-        self.ledger.value_of_time[legs] = value_of_time
-        self.make_room(self._day.route_links[self._day.route_first[first] : self._day.route_first[stop]])
-        self._each_shard(updates.enter_day, self._day, first, stop)
+    def book_buses(self, buses: Buses) -> None:
+        """Have transit vehicles entered at the next `withdraw`. Their runs are numbered on from the legs."""
+        ledger = self.ledger
+        self.ledger = ledger._replace(
+            value_of_time=np.append(ledger.value_of_time, buses.value_of_time.astype(np.float32)),
+            size=np.append(ledger.size, _sizes(buses.flow_units)),
+        )
+        bookings = buses.passages.copy()
+        bookings[:, LEG] += len(ledger.size)
+        self.book(bookings)
 
     def forget_times(self, legs: Legs) -> None:
         """Note that the ledger holds the routes of `legs`, at times that are not on record."""
@@ -112,10 +118,6 @@ class LedgerKeeper:
             shape = 2, 2 * self._memory[LARGEST_ROOM]
             self._shards = [shard._replace(scratch=np.empty(shape, ENTRY)) for shard in self._shards]
 
-    def _sizes(self, legs: Legs) -> np.ndarray:
-        units = vehicle_table(self._scenario.vehicle_types)["flow_units"]
-        return np.minimum(np.rint(units / SIZE_STEP), 255).astype(np.uint8)[legs.vehicle_type]
-
     def _each_shard(self, kernel: Callable[..., None], *arguments: object) -> None:
         def work(ledger: Ledger, shard: Shard) -> None:
             kernel(ledger, shard, *arguments)
@@ -124,3 +126,7 @@ class LedgerKeeper:
             work(self.ledger, self._shards[0])
         else:
             list(run_tasks(work, self.ledger, self._shards, executor=self._workers.pool))
+
+
+def _sizes(flow_units: Floats) -> np.ndarray:
+    return np.minimum(np.rint(flow_units / SIZE_STEP), 255).astype(np.uint8)

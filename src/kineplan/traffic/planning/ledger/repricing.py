@@ -8,7 +8,16 @@ import numpy as np
 
 from kineplan.compiled import float32, inline, int64, part, uint64
 from kineplan.traffic.base.arrays import Record, Records
-from kineplan.traffic.routing.ledger import NO_FOLLOWER, SIZE_STEP, WITHDRAWN, Ledger, next_token, slot
+from kineplan.traffic.routing.chance_queues import add_load
+from kineplan.traffic.routing.ledger import (
+    LOAD_STEPS,
+    NO_FOLLOWER,
+    SIZE_STEP,
+    WITHDRAWN,
+    Ledger,
+    next_token,
+    slot,
+)
 
 ENTRIES_PER_VACANCY = 8
 TOLERANCE = float32(1e-3)
@@ -24,7 +33,6 @@ def reprice(ledger: Ledger, number: int, low: int, high: int, limit: int) -> boo
     """
     link = ledger.links[number]
     entries = ledger.entries[link.start :]
-    knock_on = float32(ledger.knock_on[0])
     at = uint64(low)
     token = np.float64(entries[low].token)
     while int64(at) < link.count:
@@ -47,7 +55,7 @@ def reprice(ledger: Ledger, number: int, low: int, high: int, limit: int) -> boo
             entries[at] = behind
             entry.vacant = True
         else:
-            changed = _pass_harm_back(entry, behind, ledger.value_of_time[entry.leg], link, knock_on)
+            changed = _pass_harm_back(entry, behind, ledger.value_of_time[entry.leg], link)
             if not changed and int64(at) < low:
                 break
         if int64(at) < low - limit:
@@ -56,9 +64,7 @@ def reprice(ledger: Ledger, number: int, low: int, high: int, limit: int) -> boo
 
 
 @inline
-def _pass_harm_back(
-    entry: Record, behind: Record, value_of_time: float, link: Record, knock_on: float
-) -> bool:
+def _pass_harm_back(entry: Record, behind: Record, value_of_time: float, link: Record) -> bool:
     """Set an entry's harm from that of the one behind it, and say whether it has changed."""
     zero = float32(0)
     headway = link.headway
@@ -66,10 +72,10 @@ def _pass_harm_back(
     passed_on = max(zero, min(headway, headway - slack)) / headway  # The share of a push by one headway.
     spills_back = float32(entry.token - entry.ready > link.safe_wait)
     own = max(value_of_time, zero) + link.spillback_cost * spills_back
-    standing = knock_on * behind.slope * float32(slack <= 0)
+    standing = behind.slope * float32(slack <= 0)
     slope = own + standing
-    curve = behind.curve * (knock_on * passed_on * passed_on)
-    curve += (knock_on * passed_on * behind.slope - standing) / headway
+    curve = behind.curve * (passed_on * passed_on)
+    curve += (passed_on * behind.slope - standing) / headway
     changed = abs(slope - entry.slope) + abs(curve - entry.curve) * headway > TOLERANCE * slope
     entry.slope = slope
     entry.curve = curve
@@ -84,6 +90,10 @@ def rebuild(ledger: Ledger, number: int, scratch: Records) -> None:
     _sort_appended(ledger, link, appended)
     count = _merge(ledger, link, appended, scratch[1])
     _write_back(ledger, link, scratch[1, :count])
+    for step in range(LOAD_STEPS):
+        ledger.load[number, step] = 0
+    for entry in scratch[1, :count]:
+        add_load(ledger, number, entry.ready, entry.size * SIZE_STEP)
     reprice(ledger, number, int64(0), int64(link.count), int64(1))
     link.stale = False
 

@@ -33,9 +33,10 @@ def price_spillback(ledger: Ledger, scenario: Scenario, options: PlannerOptions,
     ledger.links["spillback_cost"] = weight * options.spillback_cost * severity * value_of_time
 
 
-def is_gridlocked(day: Day, options: PlannerOptions) -> bool:
-    blocking = day.blocked.sum() > options.gridlock_share * np.nansum(day.trip_seconds)
-    return bool(blocking or np.isfinite(day.stuck).mean() > options.gridlock_share)
+def gridlock_share(day: Day) -> float:
+    """The share of people who are stuck or, if that is more, of their travel time that blocks others."""
+    blocking = day.blocked.sum() / max(1.0, np.nansum(day.trip_seconds))
+    return float(max(blocking, np.isfinite(day.stuck).mean()))
 
 
 def without_spillback(day: Day) -> Day:

@@ -13,7 +13,8 @@ from kineplan.compiled import inline, int64, lean_kernel
 from kineplan.traffic.base.arrays import Flags, Indices, Offsets, Record, Records
 from kineplan.traffic.model.passages import Passages, reached_end
 from kineplan.traffic.planning.ledger.repricing import rebuild, reprice
-from kineplan.traffic.routing.ledger import Ledger, near, preload
+from kineplan.traffic.routing.chance_queues import add_load
+from kineplan.traffic.routing.ledger import SIZE_STEP, Ledger, near, preload
 
 LEG, LINK, READY = range(3)
 """The columns of *bookings*: a row for each link of each route that was chosen, in order."""
@@ -33,9 +34,9 @@ class Shard(NamedTuple):
 
 
 @lean_kernel
-def enter_day(ledger: Ledger, shard: Shard, day: Passages, first_leg: int, stop_leg: int) -> None:
-    """Append the passages of a run of legs. The next `update` puts them in order."""
-    for leg in range(first_leg, stop_leg):
+def enter_day(ledger: Ledger, shard: Shard, day: Passages) -> None:
+    """Append the passages of a day. The next `update` puts them in order."""
+    for leg in range(len(day.leg_departure)):
         for at in range(day.route_first[leg], day.route_first[leg + 1] - 1):
             number = int64(day.route_links[at])
             if shard.has_link[number]:
@@ -119,6 +120,7 @@ def _insert(ledger: Ledger, shard: Shard, number: int, leg: int, ready: float) -
     for moved in range(vacancy, at, -1):
         entries[moved] = entries[moved - 1]
     _fill(ledger, entries[at], leg, ready, 0)
+    add_load(ledger, number, ready, ledger.size[leg] * SIZE_STEP)
     if not reprice(ledger, number, at, at, NEARBY + link.count // 32):
         _mark_stale(ledger, shard, number)
     return True
@@ -140,6 +142,7 @@ def _remove(ledger: Ledger, day: Passages, leg: int, passage: int) -> bool:
         if entries[at].ready > ready:
             return False
         at += 1
+    add_load(ledger, number, ready, -SIZE_STEP * ledger.size[leg])
     entries[at].vacant = True
     return reprice(ledger, number, at, at, NEARBY + link.count // 32)
 

@@ -5,6 +5,7 @@ The legs are those that MATSim's router of the scenario's dialect would write. I
 rides, and each leg names the trip's `routingMode`.
 """
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -15,7 +16,14 @@ from kineplan.traffic.base.frozen import once_each
 from kineplan.traffic.model.attributes import NO_ATTRIBUTES, STRING, Attributes
 from kineplan.traffic.model.halts import ride_metres
 from kineplan.traffic.model.plans import NO_RIDE, NO_STAGE, RIDE, STAGE, Legs
-from kineplan.traffic.model.ride_text import OLD_ROUTE_TYPE, ROUTE_TYPE, RideIds, old_ride_text, ride_text
+from kineplan.traffic.model.ride_text import (
+    OLD_ROUTE_TYPE,
+    ROUTE_TYPE,
+    RideIds,
+    old_ride_text,
+    ride_text,
+    with_boarding_time,
+)
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.transit import Timetable
 from kineplan.traffic.routing.transit.costs import group_rates, walk_rule
@@ -31,7 +39,12 @@ _WALK, _TRANSIT = 1, 2
 
 
 def transit_trips(
-    scenario: Scenario, origins: np.ndarray, departures: np.ndarray, *, threads: int | None = None
+    scenario: Scenario,
+    origins: np.ndarray,
+    departures: np.ndarray,
+    *,
+    direct_walk_factor: float | None = None,
+    threads: int | None = None,
 ) -> Legs:
     """The cheapest way by transit for some trips, as a table for `Legs.with_trips`.
 
@@ -42,14 +55,36 @@ def transit_trips(
         scenario: Its timetable, scoring, walking speed and router settings count. Its plans do not.
         origins: The activities that the trips leave.
         departures: When each leaves, in seconds.
+        direct_walk_factor: In place of the router's.
         threads: How many to route on; by default all.
     """
     origins = np.asarray(origins, np.int64)
     requests = trip_requests(scenario, origins, np.asarray(departures, float))
     tables = scenario_tables(scenario)
-    factor = scenario.transit_router.direct_walk_factor
+    factor = direct_walk_factor or scenario.transit_router.direct_walk_factor
     journeys = cheapest_journeys(tables, group_rates(scenario), factor, requests, threads=threads)
     return _Draft(scenario, origins, requests, journeys).legs()
+
+
+def with_ride_times(legs: Legs, rides: np.ndarray, seconds: Floats, boarding_times: Floats) -> Legs:
+    """`legs` in which some `rides` take other seconds, and have routes that name other times to get on."""
+
+    @cache
+    def names_time(route: Attributes) -> bool:
+        return route.get("type") == ROUTE_TYPE
+
+    @cache
+    def retimed(route: Attributes, time: int) -> Attributes:
+        return route.with_value("", with_boarding_time(route.get(""), time))
+
+    all_seconds = legs.seconds.copy()
+    all_seconds[rides] = seconds
+    routes = legs.route_attributes.copy()
+    timed = np.fromiter(map(names_time, routes[rides]), np.bool_)
+    routes[rides[timed]] = objects(
+        map(retimed, routes[rides[timed]], boarding_times[timed].astype(int).tolist())
+    )
+    return replace(legs, seconds=all_seconds, route_attributes=routes)
 
 
 def trip_requests(scenario: Scenario, origins: np.ndarray, departures: Floats) -> Records:
@@ -198,8 +233,7 @@ class _Draft:
             ids = RideIds(stops[access], timetable.line_ids[route], timetable.route_ids[route], stops[egress])
             if not self.is_current:
                 return Attributes([("type", "", OLD_ROUTE_TYPE), ("", "", old_ride_text(ids))])
-            clock = f"{time // 3600:02}:{time // 60 % 60:02}:{time % 60:02}"
-            return Attributes([("type", "", ROUTE_TYPE), ("", "", ride_text(ids, clock))])
+            return Attributes([("type", "", ROUTE_TYPE), ("", "", ride_text(ids, time))])
 
         times = np.maximum(boarding_times, 0).astype(int) * self.is_current
         columns = (self.route, self.access_stop, self.egress_stop, times)

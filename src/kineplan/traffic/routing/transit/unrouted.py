@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from kineplan.compiled import lean_kernel
-from kineplan.traffic.base.arrays import Floats, Offsets
+from kineplan.traffic.base.arrays import Offsets
 from kineplan.traffic.model.drive_times import free_leg_seconds
 from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.scenario import Scenario
-from kineplan.traffic.model.times import Deadlines, deadlines, departure_after
+from kineplan.traffic.model.times import intended_departures
 from kineplan.traffic.routing.transit.trips import transit_trips
 
 
@@ -25,15 +24,13 @@ def with_transit_routes(scenario: Scenario, origins: Offsets, *, threads: int | 
     """
     people = scenario.population
     legs = scenario.plans.legs
-    ends = deadlines(scenario, scenario.plans)
     seconds = legs.by_trip(legs.seconds + free_leg_seconds(scenario, legs))
     person = people.person[origins]
     turn = np.arange(len(origins)) - np.searchsorted(person, person)
-    departure = np.empty(len(seconds))
     routed = None
     for number in range(turn.max(initial=-1) + 1):
         own = origins[turn == number]
-        _departures(people.first, ends, seconds, max(0.0, float(scenario.settings.start_time)), departure)
+        departure = intended_departures(scenario, seconds)
         trips = transit_trips(scenario, own, np.nan_to_num(departure[own], posinf=0), threads=threads)
         seconds[own] = trips.by_trip(trips.seconds)
         routed = routed.followed_by(trips) if routed else trips
@@ -42,14 +39,3 @@ def with_transit_routes(scenario: Scenario, origins: Offsets, *, threads: int | 
     return legs.with_trips(
         origins[np.argsort(turn, kind="stable")], replace(routed, filled_in=np.zeros(len(routed), np.bool_))
     )
-
-
-@lean_kernel
-def _departures(
-    first: Offsets, ends: Deadlines, trip_seconds: Floats, start: float, departure: Floats
-) -> None:
-    for person in range(len(first) - 1):
-        arrival = start
-        for activity in range(first[person], first[person + 1]):
-            departure[activity] = departure_after(ends, activity, arrival)
-            arrival = departure[activity] + trip_seconds[activity]

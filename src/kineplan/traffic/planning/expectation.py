@@ -1,0 +1,56 @@
+"""What plans give on average, over days on which people are some minutes off schedule."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kineplan.parallel import Workers, run_tasks
+from kineplan.traffic.base.arrays import Floats
+from kineplan.traffic.planning.ledger.spillback import gridlock_share
+from kineplan.traffic.simulation.day import Day
+from kineplan.traffic.simulation.simulator import Simulation
+
+JUDGING, REPORTING = range(2)
+"""The purposes of noisy days. Plans are chosen on the ones, so only the others show them without bias."""
+
+
+class Expectation(NamedTuple):
+    """Means over some days."""
+
+    score: Floats
+    """By person."""
+    headline: dict[str, Any]
+    """As in `Day`."""
+    gridlock_share: float
+    """That of the worst day."""
+    days: int
+
+
+def expectation(punctual: Day, jitter: float, seeds: list[int], workers: Workers) -> Expectation:
+    """Run the plans of a day again, with `jitter` minutes of noise, once for each of `seeds`.
+
+    A seed gives each activity the same noise under any plans, so that two sets of plans are compared closely.
+    """
+    if not jitter:
+        return _of_day(punctual)
+    days = list(run_tasks(_noisy_day, (punctual, jitter), seeds, executor=workers.pool, threads=1))
+    return Expectation(
+        score=np.mean([day.score for day in days], axis=0),
+        headline={name: float(np.mean([day.headline[name] for day in days])) for name in days[0].headline},
+        gridlock_share=max(day.gridlock_share for day in days),
+        days=len(days),
+    )
+
+
+def day_seeds(seed: int, purpose: int, count: int) -> list[int]:
+    """Seeds of days that serve no other `purpose` in the run with this `seed`."""
+    return np.random.default_rng([seed, 0, purpose]).integers(2**62, size=count).tolist()
+
+
+def _noisy_day(given: tuple[Day, float], seed: int) -> Expectation:
+    punctual, jitter = given
+    return _of_day(Simulation(punctual.scenario, punctual.plans, seed=seed, jitter=jitter).finish())
+
+
+def _of_day(day: Day) -> Expectation:
+    return Expectation(day.score, day.headline, gridlock_share(day), 1)
