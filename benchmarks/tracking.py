@@ -1,15 +1,17 @@
-"""The tables of docs/tracking.md, on random days with three incidents each.
+"""The tables of docs/tracking-methods.md.
 
-python benchmarks/tracking.py track|steer synthtown|berlin [DAYS]
-python benchmarks/tracking.py matsim [DAYS]
+python benchmarks/tracking.py track CITY DAYS [KIND ...]
+python benchmarks/tracking.py steer CITY DAYS [QUIET_DAYS]
 
-A day takes a few seconds in SynthTown, and 10 to 20 in Berlin or MATSim. Days from 1000 on served for tuning.
+The cities and the kinds of day are listed below. A day takes a second or two in a small town, and 5 to 20 in
+Berlin or in MATSim. Days from 1000 on served for tuning.
 """
 
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,14 +23,34 @@ from kineplan.traffic.model.probes import minutes_between
 from kineplan.traffic.tracking.ensemble import Ensemble
 
 SHARED = Path(__file__).parents[2] / "shared"
-CITIES = {"synthtown": ("synthtown", 0.1, 40), "berlin": (SHARED / "data/matsim/berlin", 0.2, 20)}
-"""The scenario, its probe share and its number of days."""
+CITIES = {
+    "synthtown": ("synthtown", 0.1),
+    "equil": (SHARED / "data/matsim/equil", 0.1),
+    "chessboard": (SHARED / "data/matsim/chessboard", 0.1),
+    "grid": ("grid-6-3000-150", 0.1),
+    "berlin": (SHARED / "data/matsim/berlin", 0.2),
+}
+"""The scenario and its probe share. With "-planned" after its name, a city starts from `kineplan plan`."""
+KINDS = ("quiet", "demand", "jitter", "incidents", "matsim", "detectors")
 JITTER = 5
+"""What the tracker is told."""
 
 
-def planned(name):
-    scenario = traffic.load(CITIES[name][0])
-    return replace(scenario, plans=traffic.plan(scenario, progress=False).plans)
+@cache
+def city(name):
+    source, share = CITIES[name.removesuffix("-planned")]
+    scenario = traffic.load(source)
+    if name.endswith("-planned"):
+        scenario = replace(scenario, plans=traffic.plan(scenario, progress=False).plans)
+    return scenario, share
+
+
+@cache
+def plans_alone(name):
+    """The punctual day of the plans, and 32 days with the jitter that the tracker is told."""
+    scenario, _ = city(name)
+    noisy = [traffic.simulate(scenario, jitter=JITTER, seed=9000 + k) for k in range(32)]
+    return Ensemble([traffic.simulate(scenario)]), Ensemble(noisy)
 
 
 def incidents(scenario, seed):
@@ -43,21 +65,42 @@ def incidents(scenario, seed):
     )
 
 
-def counts(days, times):
-    """Times × links: the mean number of vehicles."""
-    ensemble = Ensemble(days)
-    return np.array([ensemble.occupancy(each).vehicles for each in times], np.float32)
+def true_day(scenario, kind, seed):
+    """Odd days have more demand, or more jitter, than the tracker is told; even days have less."""
+    persons = len(scenario.population)
+    if kind in ("demand", "detectors"):
+        order = np.random.default_rng([seed, 7]).permutation(persons)
+        travellers = np.resize(order, round(persons * (1.2 if seed % 2 else 0.8)))
+        scenario = formats.select_persons(scenario, np.sort(travellers))
+    if kind == "incidents":
+        scenario = scenario.with_incidents(incidents(scenario, seed))
+    jitter = JITTER if kind != "jitter" else 12 if seed % 2 else 2
+    return traffic.simulate(scenario, jitter=jitter, seed=seed)
 
 
-def own_day(scenario, share, seed, times):
-    """The true counts, the probes, and the links to judge: in Berlin, those that the incidents affect."""
-    day = traffic.simulate(scenario.with_incidents(incidents(scenario, seed)), jitter=JITTER, seed=seed)
-    truth = counts([day], times)
-    change = abs(truth - counts([traffic.simulate(scenario, jitter=JITTER, seed=seed)], times)).max(axis=0)
-    return truth, traffic.sample_probes(day, share, seed=seed), (change >= 3) | (scenario.name == "synthtown")
+def own_day(scenario, share, kind, seed):
+    """The times, and for any time the true vehicles and the arguments of `Tracker.observe`."""
+    day = true_day(scenario, kind, seed)
+    truth = Ensemble([day])
+    probes = traffic.sample_probes(day, share, seed=seed)
+    volume = np.bincount(scenario.plans.legs.route_links, minlength=len(scenario.network.link_ids))
+    busy = np.flatnonzero(volume >= np.quantile(volume[volume > 0], 0.5))
+    detectors = np.sort(np.random.default_rng(seed).permutation(busy)[: round(0.3 * len(busy)) + 1])
+
+    def observed(now):
+        if kind != "detectors":
+            return {"counts": np.nan_to_num(probes.at(now))}
+        volumes = np.full(len(volume), np.nan)
+        if now % 300 == 0:
+            cars = truth.exits(detectors, np.full(len(detectors), now - 300), now)
+            volumes[detectors] = np.bincount(cars["link"], minlength=len(volume))[detectors]
+        return {"volumes": volumes}
+
+    return minutes_between(*truth.span), lambda now: truth.occupancy(now).vehicles, observed
 
 
-def matsim_day(scenario, share, seed, times):
+def matsim_day(scenario, share, _, seed):
+    """The same, from the events of a day with incidents in MATSim."""
     noise = np.random.default_rng([seed, 8]).normal(0, 60 * JITTER, len(scenario.plans.end_time)).round()
     plans = replace(
         scenario.plans, end_time=scenario.plans.end_time + noise, duration=scenario.plans.duration + noise
@@ -72,88 +115,75 @@ def matsim_day(scenario, share, seed, times):
         everyone, probes = (
             formats.read_probes(events, scenario.network, share=s, seed=seed) for s in (1, share)
         )
-    truth = np.nan_to_num([everyone.at(each) for each in times])
-    return truth, probes, np.ones(truth.shape[1], bool)
+    return everyone.times, everyone.at, lambda now: {"counts": probes.at(now)}
 
 
-def tracking(name, days, true_day=own_day):
-    scenario = planned(name)
-    share = CITIES[name][1]
-    usual = [traffic.simulate(scenario, jitter=JITTER, seed=9000 + k) for k in range(32)]
-    times = minutes_between(*Ensemble(usual).span)
+def tracked_day(name, kind, seed):
+    """Every five minutes, an estimate is judged. Returns the errors, coverage, false alarm and speed."""
+    scenario, share = city(name)
+    times, truth_at, observed = (matsim_day if kind == "matsim" else own_day)(scenario, share, kind, seed)
+    true_links = incidents(scenario, seed).link if kind in ("incidents", "matsim") else []
+    simple = plans_alone(name)
+    random = np.random.default_rng(seed)
+    squares = np.zeros(4)
+    held = cells = 0
+    false_alarm = False
+    spent = -time.process_time()
+    tracker = traffic.Tracker(scenario, share, jitter=JITTER, seed=seed)
+    spent += time.process_time()
+    for now in times:
+        observation = observed(now)
+        spent -= time.process_time()
+        tracker.observe(now, **observation)
+        estimate = tracker.estimate() if now % 300 == 0 else None
+        spent += time.process_time()
+        false_alarm |= not np.isin(tracker.incidents().windows.link, true_links).all()
+        if estimate:
+            truth = truth_at(now)
+            guesses = estimate.vehicles, estimate.probes / share, *(e.occupancy(now).vehicles for e in simple)
+            squares += [np.sum((guess - truth) ** 2) for guess in guesses]
+            links = np.flatnonzero((truth > 0) | (estimate.vehicles >= 0.05))
+            rank = random.uniform(*(estimate.at_most(truth[links] - less, links) for less in (1, 0)))
+            held += np.sum(abs(rank - 0.5) < 0.45)
+            cells += len(links)
+    return [*np.sqrt(squares / cells), 100 * held / cells, false_alarm, (times[-1] - times[0]) / spent]
+
+
+def tracking(name, days, *kinds):
+    print("| City | Kind | Days | Coverage, % | Error | ÷ probes | ÷ plans | ÷ noisy plans | False | Speed |")
+    for kind in kinds or KINDS[:4]:
+        rows = np.transpose([tracked_day(name, kind, seed) for seed in range(int(days))])
+        ours, *others, coverage, false_alarms, speed = rows
+        cells = [name, kind, days, mean_of(coverage, 1), f"{ours.mean():.2f}"]
+        cells += [ratio_of(ours, other) for other in others]
+        print("|", " | ".join([*cells, f"{false_alarms.sum():.0f}", f"{speed.mean():,.0f}"]), "|", flush=True)
+
+
+def steering(name, days, quiet_days=20):
+    scenario, share = city(name)
     rows = []
-    plans = counts([traffic.simulate(scenario)], times), counts(usual, times)
-    for seed in days:
-        truth, probes, judged = true_day(scenario, share, seed, times)
-        if not judged.any():
-            continue
-        random = np.random.default_rng(seed)
-        used = np.flatnonzero(truth.any(axis=0) & ~judged)
-        links = np.append(np.flatnonzero(judged), random.permutation(used)[:300])
-        truth = truth[:, links]
-        own = judged[links]
-        seen, mean, rank = np.empty((3, *truth.shape))
+    for seed in range(int(days)):
         begun = time.process_time()
-        checking = 0.0
-        tracker = traffic.Tracker(scenario, share, seed=seed)
-        for row, now in enumerate(times):
-            tracker.observe(now, np.nan_to_num(probes.at(now)))
-            estimate = tracker.estimate()
-            paused = time.process_time()
-            below, up_to = (estimate.at_most(truth[row] - less, links) for less in (1, 0))
-            seen[row] = estimate.probes[links]
-            mean[row] = estimate.vehicles[links]
-            rank[row] = below + (up_to - below) * random.random(len(below))
-            checking += time.process_time() - paused
-        spent = time.process_time() - begun - checking
-        simple = [guess for plan in plans for guess in (plan[:, links], (1 - share) * plan[:, links] + seen)]
-        errors = [np.sqrt(np.mean((guess - truth)[:, own] ** 2)) for guess in (mean, *simple)]
-        cells = [((truth > 0) | (mean >= least)) & part for least in (0.05, 0.5) for part in (own, ~own)]
-        covered = [100 * np.mean(abs(rank[each] - 0.5) < 0.45) if each.any() else np.nan for each in cells]
-        rows.append([*errors, *covered, judged.sum(), (times[-1] - times[0]) / spent])
-    ours, plan, plus, mean_plan, mean_plus, *cover, links, speed = np.transpose(rows)
-    return {
-        "Days that count": str(len(rows)),
-        "Links judged": mean_of(links, 1),
-        "Error of the tracker": mean_of(ours),
-        "Error of the planned day": mean_of(plan),
-        "Error of its unobserved share plus the probes": mean_of(plus),
-        "Tracker ÷ the better of these": ratio_of(ours, min(plan, plus, key=np.mean)),
-        "The same, with the planned day averaged over 32 noisy ones": ratio_of(
-            ours, min(mean_plan, mean_plus, key=np.mean)
-        ),
-        "Coverage of the 90% intervals, %": mean_of(cover[0], 1),
-        "The same, on 300 other links": mean_of(cover[1], 1),
-        "Coverage if an estimate has traffic only from 0.5 vehicles, %": mean_of(cover[2], 1),
-        "That, on 300 other links": mean_of(cover[3], 1),
-        "Speed, × real time": mean_of(speed, 0),
-    }
-
-
-def steering(name, days):
-    scenario = planned(name)
-    rows = []
-    for seed in days:
-        options = {"probe_share": CITIES[name][1], "seed": seed, "progress": False}
-        begun = time.process_time()
-        day = traffic.steer(scenario, incidents(scenario, seed), **options)
-        spent = time.process_time() - begun
-        quiet = traffic.steer(scenario, **options)
+        day = traffic.steer(scenario, incidents(scenario, seed), probe_share=share, seed=seed, progress=False)
         scores = day.no_incidents, day.closed_loop, day.full_knowledge
-        calm = quiet.closed_loop.mean_score - quiet.open_loop.mean_score
-        rows.append([*(each.mean_score - day.open_loop.mean_score for each in scores), calm, spent])
-    cost, closed, full, calm, spent = np.transpose(rows)
-    return {
-        "Days": str(len(rows)),
+        rows.append([*(e.mean_score - day.open_loop.mean_score for e in scores), time.process_time() - begun])
+    advised = 0
+    for seed in range(int(quiet_days)):
+        quiet = traffic.steer(scenario, probe_share=share, seed=seed, progress=False)
+        advised += bool(quiet.rerouted_legs or quiet.retimed_departures)
+    cost, closed, full, spent = np.transpose(rows)
+    figures = {
+        "Days": days,
         "Score that the incidents cost the open loop": mean_of(cost, 3),
         "Won back by the closed loop": mean_of(closed, 3),
         "Won back with full knowledge": mean_of(full, 3),
         "Closed loop ÷ full knowledge": ratio_of(closed, full),
         "Full knowledge ÷ the cost": ratio_of(full, cost),
-        "Closed loop less open loop, with no incident": mean_of(calm, 4),
-        "The same, on the worst day": f"{calm.min():.4f}",
+        "Closed loop less open loop, on the worst day": f"{closed.min():.3f}",
+        "Quiet days on which anyone was advised": f"{advised} of {quiet_days}",
         "CPU seconds for a day with incidents, all arms": mean_of(spent, 1),
     }
+    print(f"| | {name} |", *(f"| {label} | {value} |" for label, value in figures.items()), sep="\n")
 
 
 def mean_of(values, digits=2):
@@ -168,18 +198,5 @@ def ratio_of(top, bottom):
     return mean_of(ratio + (top - ratio * bottom) / bottom.mean())
 
 
-def main(part, *rest):
-    if part == "matsim":
-        name = "SynthTown in MATSim"
-        figures = tracking("synthtown", range(int(rest[0]) if rest else 20), matsim_day)
-    else:
-        name = rest[0]
-        days = range(int(rest[1]) if rest[1:] else CITIES[rest[0]][2])
-        figures = {"track": tracking, "steer": steering}[part](name, days)
-    print(
-        f"| | {name} |\n|---|---|", *(f"| {label} | {value} |" for label, value in figures.items()), sep="\n"
-    )
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if sys.argv[1:] else print(__doc__)
+    {"track": tracking, "steer": steering}[sys.argv[1]](*sys.argv[2:]) if sys.argv[3:] else print(__doc__)

@@ -53,9 +53,9 @@ def test_the_closed_loop_wins_most_of_what_full_knowledge_does(steered):
     assert "Noticed" in report.page(steered).html()
 
 
-def test_a_quiet_day_is_no_worse(town):
+def test_nobody_is_advised_on_a_quiet_day(town):
     result = traffic.steer(town, seed=4)
-    assert result.closed_loop.mean_score > result.open_loop.mean_score - 0.05
+    assert same(result.closed_loop, result.open_loop) and not result.noticed
     assert same(result.full_knowledge, result.open_loop)
 
 
@@ -76,7 +76,7 @@ def test_the_controller_needs_nothing_but_counts(town, steered):
     for now in np.arange(np.nanmin(steered.open_loop.departure) // 60 * 60, 12 * HOUR, 60):
         day.simulation.advance(now)
         controller.observe(now, dict(zip(town.network.link_ids, day.count(probes), strict=True)))
-        if now % 120 == 0 and (advice := controller.advise()):
+        if advice := controller.advise():
             day.follow(advice)
     assert np.array_equal(day.simulation.finish().arrival[1::3], steered.closed_loop.arrival[1::3])
 

@@ -133,12 +133,30 @@ def test_the_command_refuses_before_it_writes(cli, tmp_path):
         ((few,), "Give --probe-share"),
         ((few, "--probe-share", 10), "0.1 for 10%"),
         ((few, "--until", "noon"), "is no time"),
+        ((few, "--until", 900), "--until '900' could be hours and minutes or seconds"),
         ((clash, "--probe-share", 0.1), "is an input"),
     ]:
         options[0].write_text(few.read_text())
         done = cli("track", "--out", tmp_path, "--probes", *options)
         assert done.status == 2 and message in done.err
     assert sorted(tmp_path.iterdir()) == [few, clash]
+
+
+def test_the_command_takes_the_volumes_of_a_real_city(cli, tmp_path):
+    """Ten real cars stand for a simulated one, and 30% more travel than the plans say."""
+    town = traffic.load("grid-3-600")
+    day = traffic.simulate(formats.select_persons(town, np.arange(780) % 600), jitter=5, seed=5)
+    passages = pd.DataFrame(day.passages.table()).query("~is_last and left < 8.5 * 3600")
+    rows = passages.groupby(["link", passages["left"] // 900 * 900]).size().unstack(fill_value=0).stack()
+    rows = (10 * rows).rename_axis(["link", "time"]).reset_index(name="volume")
+    rows.assign(link=town.network.link_ids[rows["link"]]).to_csv(file := tmp_path / "loops.csv", index=False)
+    done = cli("track", "grid-3-600", "--volumes", file, "--count-scale", 10, "--out", tmp_path / "out")
+    assert done.status == 0, done.err
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert summary["conditions"]["demand"] == pytest.approx(1.3, abs=0.08)
+    assert (summary["probe_share"], summary["detectors"], summary["incidents"]) == (None, 24, 0)
+    assert "as detectors tell it" in (tmp_path / "out/report.html").read_text()
+    assert "Give --probes, --volumes or both" in cli("track", "--out", tmp_path / "none").err
 
 
 def test_a_record_of_empty_roads_has_a_page():

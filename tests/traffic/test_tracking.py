@@ -36,7 +36,7 @@ def day(town):
 
 
 def follow(town, counts_at, times=MORNING, share=0.2):
-    tracker = Tracker(town, share)
+    tracker = Tracker(town, share, members=16)
     estimates = []
     for time in times:
         tracker.observe(time, counts_at(time))
@@ -80,7 +80,7 @@ def test_a_count_updates_the_law_as_bayes_rule_does(law):
 
 def test_an_incident_is_found_and_its_queue_measured(town, day, blind_error):
     tracker, estimates = follow(town, traffic.sample_probes(day, 0.2).at)
-    found, chance, going_on = tracker.detector.incidents(0.5)
+    found, chance, going_on = tracker.incidents(0.5)
     assert found.link.tolist() == [LINK] and chance[0] > 0.95 and going_on[0] < 0.05
     assert found.start[0] == pytest.approx(7 * HOUR, abs=1500)
     assert found.end[0] == pytest.approx(8.5 * HOUR, abs=900)
@@ -98,7 +98,7 @@ def test_the_intervals_of_a_queue_hold_the_truth_nine_times_in_ten(town):
     for seed in range(20):
         day = traffic.simulate(town.with_incidents(INCIDENT), jitter=5, seed=100 + seed)
         probes = traffic.sample_probes(day, 0.2, seed=seed)
-        tracker = Tracker(town, 0.2)
+        tracker = Tracker(town, 0.2, members=12)
         for time in MORNING[:141]:
             tracker.observe(time, probes.at(time))
         row = tracker.estimate().table.loc[LINK]
@@ -125,7 +125,7 @@ def test_poor_feeds_still_help(town, day, blind_error, feed):
         "a silent hour": lambda time: {} if 6.5 * HOUR < time < 7.5 * HOUR else probes.at(time),
     }.get(feed, probes.at)
     tracker, estimates = follow(town, counts_at, MORNING[:: 5 if feed == "every five minutes" else 1], 0.3)
-    assert LINK in tracker.detector.incidents(0.9)[0].link
+    assert LINK in tracker.incidents(0.9)[0].link
     assert error(estimates, day) < 0.75 * blind_error
 
 
@@ -138,13 +138,13 @@ def test_a_quiet_day_has_no_incident_and_honest_intervals(town):
     for each in estimates:
         count = truth.occupancy(each.time).vehicles
         ranks += random.uniform(each.at_most(count - 1), each.at_most(count))[each.vehicles > 0.05].tolist()
-    assert not len(tracker.detector.incidents(0.5)[0].link)
+    assert not len(tracker.incidents(0.5)[0].link)
     assert 0.85 < np.mean(abs(np.array(ranks) - 0.5) < 0.45) < 0.95
 
 
 def test_a_known_loss_of_capacity_is_no_incident(town, day):
     tracker, estimates = follow(town.with_incidents(INCIDENT), traffic.sample_probes(day, 0.2).at)
-    assert not len(tracker.detector.incidents(0.5)[0].link)
+    assert not len(tracker.incidents(0.5)[0].link)
     assert estimates[100].capacity_loss[0, LINK] == pytest.approx(0.8, abs=0.03)
 
 

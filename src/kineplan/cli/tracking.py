@@ -2,12 +2,12 @@
 
 import sys
 from enum import StrEnum
-from math import isnan
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from kineplan.cli.counts import CountScale
 from kineplan.cli.options import OUT, Out, Seed, Threads
 from kineplan.cli.scenarios import Download, Name, PlansFile
 from kineplan.cli.traffic_runs import Extra, deliver, prepare
@@ -28,11 +28,16 @@ Jitter = Annotated[
 
 
 def track(
-    probes: Annotated[
-        Path,
-        typer.Option(metavar="FILE", help="A table of time, link and count, or MATSim events to sample."),
-    ],
     scenario: Name = "synthtown",
+    probes: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table of time, link and count, or MATSim events to sample."),
+    ] = None,
+    volumes: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Of loop detectors: a table of link, time and volume, or counts."),
+    ] = None,
+    count_scale: CountScale = None,
     plans: PlansFile = None,
     download: Download = False,
     probe_share: Annotated[
@@ -50,20 +55,25 @@ def track(
     every: Annotated[
         float, typer.Option(min=1, metavar="MINUTES", help="Between the estimates written.")
     ] = 5,
-    jitter: Jitter = 5,
+    jitter: Annotated[
+        float,
+        typer.Option(min=0, metavar="MINUTES", help="How far off schedule people are thought to be (s.d.)."),
+    ] = 5,
     rates: Annotated[
         bool, typer.Option("--rates", help=f"Also write the plans' kinetic rates as {RATES_FILE}.")
     ] = False,
     out: Out = OUT,
     seed: Seed = 0,
 ) -> None:
-    """Estimate and forecast the traffic from counts of probe vehicles."""
+    """Estimate and forecast the traffic from probe vehicles or loop detectors."""
     from kineplan import traffic
     from kineplan.outputs import write_table
-    from kineplan.traffic.formats.tabular.probes import read_probes
+    from kineplan.traffic.formats import read_counts, read_probes
     from kineplan.traffic.formats.xmlfile import with_clocks
     from kineplan.traffic.tracking.track_result import FILES
 
+    if not (probes or volumes):
+        raise InputError("There is nothing to track the day by. Give --probes, --volumes or both.")
     stop = None if until is None else _seconds(until)
     city = prepare(
         scenario,
@@ -71,16 +81,21 @@ def track(
         [*FILES, RATES_FILE] if rates else FILES,
         plans=plans,
         download=download,
-        inputs=[probes],
+        inputs=[file for file in (probes, volumes) if file],
     )
-    counts = read_probes(probes, city.network, share=probe_share, absent=absent.value, seed=seed)
+    counts = None
+    if probes:
+        counts = read_probes(probes, city.network, share=probe_share, absent=absent.value, seed=seed)
+    passed = read_counts(volumes, city.network, scale=count_scale) if volumes else None
     extras: list[Extra] = []
     if rates:
         fitted = with_clocks(traffic.kinetic_model(city, jitter=jitter, seed=seed).table(), "time")
         extras.append(lambda _, folder: write_table(fitted, folder / RATES_FILE))
-    result = traffic.track(city, counts, every=every, until=stop, jitter=jitter, seed=seed)
+    result = traffic.track(city, counts, volumes=passed, every=every, until=stop, jitter=jitter, seed=seed)
     for note in result.scenario.notes[len(city.notes) :]:
         print(f"note: {note}", file=sys.stderr)
+    demand, lateness, jitter = result.tracker.conditions
+    print(f"\nDemand: {demand:.0%} of the plans'. Lateness: {round(lateness)} min. Jitter: {jitter:.0f} min.")
     if len(result.incidents):
         found = with_clocks(result.incidents, "start", "end").round(2)
         print(f"\nIncidents found:\n{found.to_string(index=False, max_rows=20)}")
@@ -88,12 +103,16 @@ def track(
 
 
 def _seconds(until: str) -> float:
-    from kineplan.tables import parse_time
+    """A time as the cell of a table has it, so that 900 is refused: it could be 09:00."""
+    import numpy as np
 
-    seconds = float(until) if until.isdecimal() and int(until) > 24 else parse_time(until)
-    if isnan(seconds):
-        raise InputError(f"--until {until!r} is no time. Write it as 08:30.")
-    return seconds
+    from kineplan.tables import Table
+
+    def refuse(message: str) -> None:
+        raise InputError(message.removeprefix("option, line 1: "))
+
+    cell = Table("option", ["--until"], np.array([[until]], object), np.ones(1, np.int64), report=refuse)
+    return float(cell.times("--until", minutes=True)[0])
 
 
 def steer(
@@ -116,7 +135,7 @@ def steer(
     compliance: Annotated[
         float, typer.Option(min=0, max=1, metavar="SHARE", help="The share who follow advice during the day.")
     ] = 1.0,
-    every: Annotated[int, typer.Option(min=1, metavar="MINUTES", help="Between chances to give advice.")] = 2,
+    every: Annotated[int, typer.Option(min=1, metavar="MINUTES", help="Between chances to give advice.")] = 1,
     jitter: Jitter = 5,
     out: Out = OUT,
     seed: Seed = 0,

@@ -27,15 +27,20 @@ _LISTED = 20
 
 
 def track_page(result: TrackResult) -> Page:
-    """The page of a tracked day: the incidents, a map, the worst links and the totals."""
+    """The page of a tracked day: the incidents, a map, the worst links, its conditions and the totals."""
     import pandas as pd
 
     scenario = result.scenario
     rows = pd.concat([result.estimates, result.forecast])
+    sources = {}
+    if result.probe_share is not None:
+        sources["probes"] = f"{100 * result.probe_share:.3g}% are probes"
+    if result.detectors:
+        sources["detectors"] = f"{result.detectors:,} links have detectors"
     return Page(
-        f"{scenario.name}: the traffic, as probes tell it",
-        f"{size_of(scenario)}; {100 * result.tracker.share:.3g}% are probes; seed {result.seed}",
-        [_answer(result), _map(result, rows), _links(result, rows), _city(result, rows)],
+        f"{scenario.name}: the traffic, as {' and '.join(sources)} tell it",
+        f"{size_of(scenario)}; {'; '.join(sources.values())}; seed {result.seed}",
+        [_answer(result), _map(result, rows), _links(result, rows), _conditions(result), _city(result, rows)],
         scenario.notes,
     )
 
@@ -64,8 +69,9 @@ def _answer(result: TrackResult) -> Section:
         ]
         panels.append(Table(["Link", "From about", "Until about", "Capacity left", "Probability"], cells))
     text = (
-        "Only the probes were counted. The other vehicles are inferred from the day's plans, and from where "
-        "probes were held up. An incident is a loss of capacity that the plans did not foresee."
+        "Only a few vehicles were counted. The others are inferred from the day's plans, from how the day "
+        "differs from them, and from where traffic was held up. An incident is a loss of capacity that "
+        "the plans did not foresee."
     )
     return Section("answer", "The answer", text, panels)
 
@@ -109,13 +115,38 @@ def _links(result: TrackResult, rows: "pd.DataFrame") -> Section:
         probes = own["probes"].where(own["vehicles"].notna() | (own.index > result.now), 0).to_numpy()
         title = f"Vehicles on link {result.scenario.network.link_ids[link]}"
         times = own.index.to_numpy()
-        series = {"Probes counted": probes, "All vehicles": mean}
+        series = {"Probes counted": probes} if result.probe_share is not None else {}
+        series["All vehicles"] = mean
         marks = {"Last count": result.now} if times[0] <= result.now <= times[-1] else {}
         panels.append(
             Lines(title, times, series, clock=True, bands={"All vehicles": (low, high)}, marks=marks)
         )
     text = "The band is the 90% interval. Each estimate uses only the counts up to its time."
     return Section("links", "The worst links", text, panels)
+
+
+def _conditions(result: TrackResult) -> Section:
+    table = result.conditions
+    panels = []
+    for title, name, scale in (
+        ("Demand, % of the plans'", "demand", 100),
+        ("Later than planned (min)", "lateness_min", 1),
+        ("Off schedule, s.d. (min)", "jitter_min", 1),
+    ):
+        low, mean, high = (scale * table[f"{name}{part}"].to_numpy() for part in ("_low", "", "_high"))
+        panels.append(
+            Lines(title, table["time"].to_numpy(), {title: mean}, clock=True, bands={title: (low, high)})
+        )
+    title = "Misfit that is left, %"
+    panels.append(
+        Lines(title, table["time"].to_numpy(), {title: 100 * table["misfit"].to_numpy()}, clock=True)
+    )
+    text = (
+        "What was known of the whole day at each time. A line with no band is as the plans and --jitter say, "
+        "since nothing spoke against them. The misfit is how far links differ from the model beyond chance. "
+        "The intervals widen with it."
+    )
+    return Section("conditions", "How the day differs from its plans", text, panels)
 
 
 def _city(result: TrackResult, rows: "pd.DataFrame") -> Section:

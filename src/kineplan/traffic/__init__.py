@@ -7,6 +7,7 @@ from kineplan.traffic.coevolution.regret import regret
 from kineplan.traffic.coevolution.run import run
 from kineplan.traffic.coevolution.run_result import RunResult
 from kineplan.traffic.loading import load
+from kineplan.traffic.model.counts import Counts
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.probes import Probes
 from kineplan.traffic.model.scenario import Scenario
@@ -35,6 +36,7 @@ __all__ = [
     "Case",
     "Comparison",
     "Controller",
+    "Counts",
     "Day",
     "Difference",
     "Estimate",

@@ -7,6 +7,7 @@ from kineplan.traffic.formats.matsim.plans_writing import write_plans
 from kineplan.traffic.formats.matsim.reading import read_plans, read_scenario
 from kineplan.traffic.formats.matsim.tables import write_tables
 from kineplan.traffic.formats.matsim.tolls import read_tolls, write_tolls
+from kineplan.traffic.formats.tabular.counts import read_counts
 from kineplan.traffic.formats.tabular.importing import import_scenario
 from kineplan.traffic.formats.tabular.incidents import read_incidents
 from kineplan.traffic.formats.tabular.probes import read_probes
@@ -14,6 +15,7 @@ from kineplan.traffic.model.sampling import select_persons
 
 __all__ = [
     "import_scenario",
+    "read_counts",
     "read_incidents",
     "read_plans",
     "read_probes",

@@ -1,32 +1,34 @@
-"""The closed-loop controller. It is built from the plans, and is told nothing more than probe counts.
+"""The closed-loop controller. It is built from the plans, and is told nothing more than what a tracker is.
 
-The incident detector of `tracking` gives each incident a probability, and the replanner plans for the
-incidents as if they were certain. A detour costs much less than a queue, so the controller responds early and
-by degrees: an incident that is still doubtful is shortened in proportion to its probability. Then only cheap
-detours are taken, and only by those who cannot wait for the next counts.
+The tracker gives each incident a probability, and the replanner plans for incidents as if they were certain.
+A detour costs much less than a queue, so the controller does not wait until an incident is likely. It
+responds as soon as the probability is more than quiet days give, and advises no one before.
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kineplan.outputs import StrPath
 from kineplan.traffic.base.arrays import Flags
 from kineplan.traffic.loading import load
 from kineplan.traffic.model.plans import Plans
-from kineplan.traffic.model.probes import check_share
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import LinkWindows
-from kineplan.traffic.simulation.simulator import Simulation
 from kineplan.traffic.steering.replanning import HORIZON, Replanner, Situation
-from kineplan.traffic.tracking.detection import IncidentDetector
-from kineplan.traffic.tracking.ensemble import MEMBERS_FOR_FLOWS, Ensemble
-from kineplan.traffic.tracking.tracker import Counts, checked_counts
+from kineplan.traffic.tracking.ensemble import MEMBERS_FOR_FLOWS
+from kineplan.traffic.tracking.observations import ByLink
+from kineplan.traffic.tracking.tracker import LIKELY, Tracker
 
-PARTICLES = 128
-"""In each of a link's two populations. The controller gives no intervals, so it needs few."""
-FIRST_RESPONSE = 0.02
-"""The probability at which an incident begins to be planned for."""
-FULL_RESPONSE = 0.3
-"""The probability from which it is planned for in full."""
+RESPONSE = 0.04
+"""The probability from which an incident is planned for, on a link where cars seldom wait."""
+JAM_WAIT = 300.0
+"""A usual wait of so many seconds doubles that. In a jam, probes leave slowly at times by chance."""
+LEAST_KEPT = 0.01
+"""An incident stays in the plans until its probability is below this."""
+SEVERITY = 0.5
+"""Plans count on this share of the capacity that is likely left: to underrate an incident costs more."""
+GOES_ON = 0.2
+"""It is taken to have ended once the probability that it goes on, if it happened, is below this."""
 
 
 class Controller:
@@ -49,48 +51,52 @@ class Controller:
         jitter: float = 5.0,
         seed: int = 0,
     ) -> None:
-        scenario = load(scenario)
-        self.scenario = scenario
-        follows = np.ones(len(scenario.population), np.bool_) if follows is None else follows
-        self._replanner = Replanner(scenario, follows, jitter=jitter, seed=seed)
-        self._predicted_day = self._replanner.predicted_day
-        self._jitter = jitter
-        random = np.random.default_rng([seed, 6])
-        days = [
-            Simulation(scenario, jitter=jitter, seed=each).finish()
-            for each in random.integers(2**62, size=MEMBERS_FOR_FLOWS).tolist()
-        ]
-        self.detector = IncidentDetector(Ensemble(days), check_share(probe_share), PARTICLES, random)
+        self.scenario = load(scenario)
+        follows = np.ones(len(self.scenario.population), np.bool_) if follows is None else follows
+        # It gives no intervals, so it needs few members.
+        self.tracker = Tracker(
+            self.scenario, probe_share, jitter=jitter, seed=seed, members=MEMBERS_FOR_FLOWS
+        )
+        self._replanner = Replanner(self.scenario, follows, jitter=jitter, seed=seed)
+        self.noticed: dict[int, float] = {}
+        """By link number, when an incident there was first planned for."""
 
-    def observe(self, time: float, counts: Counts) -> None:
-        """Take one set of counts.
+    def observe(
+        self,
+        time: float,
+        counts: ByLink | None = None,
+        *,
+        volumes: ByLink | None = None,
+        interval: ArrayLike = 300.0,
+    ) -> None:
+        """Take one observation, as `Tracker.observe` does.
 
         Args:
             time: In seconds. It must be later than the last.
             counts: Probes by link id, or one number for each link. A link left out or NaN was not observed.
+            volumes: In the same form, the vehicles that left each link in the `interval` up to `time`.
+            interval: In seconds.
         """
-        self.detector.observe(
-            float(time), checked_counts(self.scenario.network, self.detector.time, time, counts)
-        )
+        self.tracker.observe(time, counts, volumes=volumes, interval=interval)
+        found, _, ongoing = self.tracker.incidents(RESPONSE)
+        links = found.link.astype(np.int64)
+        least = np.minimum(LIKELY, RESPONSE * (1 + (self.tracker.usual_wait(links) / JAM_WAIT) ** 2))
+        for link in links[ongoing >= least].tolist():
+            self.noticed.setdefault(link, float(time))
 
     @property
     def incidents(self) -> LinkWindows:
         """The incidents as they are planned for."""
-        now = self.detector.time
-        found, probability, ongoing = self.detector.incidents(FIRST_RESPONSE)
-        share_of_past = np.minimum(1, probability / FULL_RESPONSE)
-        share_of_horizon = np.minimum(1, ongoing / FULL_RESPONSE)
-        end = np.where(ongoing >= FIRST_RESPONSE, now + share_of_horizon * HORIZON, found.end)
-        shortened_start = np.minimum(end, now) - share_of_past * (found.end - found.start)
-        return found._replace(start=np.where(share_of_past < 1, shortened_start, found.start), end=end)
+        found, probability, ongoing = self.tracker.incidents(LEAST_KEPT)
+        goes_on = ongoing >= GOES_ON * probability
+        found = found._replace(end=np.where(goes_on, self.tracker.time + HORIZON, found.end))
+        found = found._replace(value=found.value * SEVERITY)
+        noticed = np.isin(found.link, list(self.noticed))
+        return LinkWindows._make(column[noticed] for column in found)
 
     def advise(self) -> Plans | None:
         """Everyone's plans as of the last observation, or None if the last advice stands."""
-        plans = self._replanner.advise(self.detector.time, Situation(self.incidents))
-        if self._predicted_day is not self._replanner.predicted_day:
-            # One punctual day, smoothed by the jitter, gives the flows that many jittered ones would.
-            self._predicted_day = self._replanner.predicted_day
-            link_filter = self.detector.filter
-            link_filter.ensemble = Ensemble([self._predicted_day])
-            link_filter.smoothing = max(link_filter.smoothing, 60 * self._jitter)
+        plans = self._replanner.advise(self.tracker.time, Situation(self.incidents))
+        if plans is not None:
+            self.tracker.revise(plans)
         return plans

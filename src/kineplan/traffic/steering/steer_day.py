@@ -1,7 +1,7 @@
 """`steer`: one day with incidents, simulated three times with the same noise.
 
 - In the open loop, nobody gets advice.
-- In the closed loop, the controller sees the probe counts each minute and gives advice every few minutes.
+- In the closed loop, the controller sees the probe counts each minute, and may then give advice.
 - With full knowledge, the same replanning starts from the true state. That shows what perfect detection
   would be worth.
 
@@ -28,7 +28,7 @@ from kineplan.traffic.model.windows import LinkWindows
 from kineplan.traffic.scoring.effects import refuse_idle_incidents
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation
-from kineplan.traffic.steering.controller import FULL_RESPONSE, Controller
+from kineplan.traffic.steering.controller import Controller
 from kineplan.traffic.steering.replanning import Replanner
 from kineplan.traffic.steering.steer_result import SteerResult
 from kineplan.traffic.steering.true_day import TrueDay
@@ -48,7 +48,7 @@ def steer(
     *,
     probe_share: float = 0.1,
     compliance: float = 1.0,
-    every: int = 2,
+    every: int = 1,
     jitter: float = 5.0,
     seed: int = 0,
     progress: bool = True,
@@ -80,13 +80,9 @@ def steer(
     # A seed of its own, so that its predictions share no random draw with the true day.
     controller = Controller(scenario, probe_share, follows=follows, jitter=jitter, seed=seed + 2**40)
     informed = Replanner(scenario, follows, jitter=jitter, seed=seed)
-    noticed: dict[int, float] = {}
 
     def from_probes(day: TrueDay, now: float, due: bool) -> Plans | None:
         controller.observe(now, day.count(probes))
-        posterior = controller.detector.posterior
-        for link in posterior.links[posterior.still_delaying >= FULL_RESPONSE].tolist():
-            noticed.setdefault(link, now)
         return controller.advise() if due else None
 
     def from_truth(day: TrueDay, now: float, due: bool) -> Plans | None:
@@ -113,7 +109,7 @@ def steer(
         closed_loop=closed_loop,
         full_knowledge=full_knowledge,
         incidents=incidents,
-        noticed=noticed,
+        noticed=controller.noticed,
         options={
             "probe_share": probe_share,
             "compliance": compliance,

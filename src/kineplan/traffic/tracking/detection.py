@@ -1,219 +1,254 @@
-"""Incident detection: which links the particle filter runs on, and the incidents that it has found.
+"""Incident detection: which links the filter runs on, and what it is given for them.
 
-On nearly every link, nearly always, the probes are as planned and there is nothing to infer. So detection has
-two stages:
-
-1. A cheap test runs on every link. It is Page's cumulative sum (CUSUM) of the log-likelihood ratio for more
-   probes than the ensemble of simulated days expects. When the sum is high enough, the link raises an alert.
-2. The particle filter starts on that link, catches up on its last hour of counts, and then keeps step.
-
-A link leaves the filter once its alerts have stopped and no queue is likely. If it probably had an incident,
-its last posterior is kept.
+On nearly every link, nearly always, a probe is seen once or not at all, and there is nothing to infer. A link
+joins the filter when two counts in a row find a probe on it, or a detector reports. It leaves when it has
+long had no probe and no incident is likely.
 """
 
-from collections import deque
-from typing import NamedTuple
+from copy import deepcopy
+from itertools import pairwise
 
 import numpy as np
 
-from kineplan.traffic.base.arrays import Floats, Offsets
-from kineplan.traffic.model.windows import LinkWindows
-from kineplan.traffic.tracking.ensemble import Ensemble
-from kineplan.traffic.tracking.link_filter import JAM_WAIT, LinkFilter, Posterior, empty_posterior
-from kineplan.traffic.tracking.link_model import MEAN_DURATION
-from kineplan.traffic.tracking.particles import NO_DELAY_YET
+from kineplan.traffic.base.arrays import Flags, Floats, Offsets, Records
+from kineplan.traffic.model.links import link_parameters
+from kineplan.traffic.model.probes import MINUTE
+from kineplan.traffic.tracking import link_model
+from kineplan.traffic.tracking.incidents import Posterior, factors_at
+from kineplan.traffic.tracking.link_model import (
+    BORN,
+    CHANCE,
+    FELT,
+    LOST,
+    OWN,
+    PLANNED,
+    STATES,
+    STEP,
+    UNSEEN,
+    UNSEEN_SQUARED,
+)
+from kineplan.traffic.tracking.loops import ExpectedVolumes, Loops
+from kineplan.traffic.tracking.members import Members
+from kineplan.traffic.tracking.observations import Observation
 
-INCIDENTS_PER_HOUR = 1.0
+INCIDENTS_PER_HOUR = 0.1
 """The prior rate in the whole network. It is shared among the links by volume."""
-FULL_RATE_TRIPS = 9000
-"""A city with fewer car trips a day, at full scale, has fewer incidents in proportion."""
-MOST_HAZARD = 0.04 / MEAN_DURATION
-"""With no evidence, no link is reduced with a probability of more than 4%."""
-ALERT_LOG_ODDS = -5.2
-"""The rough log-odds of an incident at which a link raises an alert."""
-MOST_FILTERED = 256
-"""The most links that are filtered at a time."""
-HISTORY_SECONDS = 3600.0
-"""How far back the filter catches up when it starts on a link."""
-HISTORY_STEP = 30.0
-"""Past counts are kept at this resolution, in seconds."""
-HOLD_SECONDS = 180.0
-"""A link is filtered for at least so long after its last alert."""
-NEGLIGIBLE = 0.005
-"""After that, it is dropped once the probability of a queue from an incident is below this."""
-LEAST_DRAWN = 0.2
-"""An incident that is less probable than this is never given to a simulated day."""
-
-
-class Detections(NamedTuple):
-    """The incidents that have been found. The arrays have an entry for each."""
-
-    windows: LinkWindows
-    """The mean start, end and capacity factor. None ends later than the last count."""
-    probability: Floats
-    """That the incident has happened."""
-    ongoing: Floats
-    """The probability that it has happened and still goes on."""
+SURGES_PER_INCIDENT = 0.5
+"""On a link with capacity to spare."""
+SURGES_PER_HOUR = 0.005
+"""On a link that is used to capacity, besides those."""
+INFLOW_ERROR = 0.15
+"""The share by which a link's inflow may differ from the ensemble's, on a day that fits."""
+OFTEN_BLOCKED = 0.2
+"""Where spillback adds this share to the ensemble's headway, the real day may have more of it."""
+FLOW_SMOOTHING = 200.0
+"""The seconds to either side over which the ensemble's inflow is averaged."""
+STRAY_INFLOW = 0.5 / 3600
+"""Cars a second that no plan sends."""
+CATCH_UP = (1800.0, 600.0, 120.0)
+"""A link that joins the filter is taken through the moments so many seconds before its last count."""
+LONGEST_STEP = 600.0
+"""The ensemble's flows are read at least so often, in seconds."""
+LONGEST_GAP = 4 * 3600.0
+"""A longer time without any observation counts as this long."""
+RECENT_MINUTES = 16
+"""For how long counts are kept."""
+CROWD = 3
+"""So many probes make a link join at once."""
+HOLD_SECONDS = 300.0
+"""A link is filtered for so long after its last probe."""
+NEGLIGIBLE = 0.002
+"""After that, it is dropped once the probability of an incident now is below this."""
 
 
 class IncidentDetector:
-    """Takes counts in order of time, and finds incidents in them.
+    """Takes observations in order of time, and finds incidents in them.
 
     `posterior` is of the links that are being filtered, and `past` of those whose incident is over.
 
     Args:
-        ensemble: Simulated days, which say what counts to expect.
+        members: Simulated days of the scenario.
         share: The share of vehicles that are probes.
-        particles: How many the filter has in each of a link's two populations.
-        random: The source of the filter's random draws.
     """
 
-    def __init__(self, ensemble: Ensemble, share: float, particles: int, random: np.random.Generator):
-        links = len(ensemble.scenario.network.link_ids)
-        car_legs = np.count_nonzero(ensemble.legs.driven)
-        trips = (1 + car_legs) / ensemble.scenario.settings.flow_factor
-        volume = np.bincount(ensemble.legs.route_links, minlength=links) + 1
-        hazard_by_volume = min(1, trips / FULL_RATE_TRIPS) * INCIDENTS_PER_HOUR / 3600 * volume / volume.sum()
-        hazard = np.minimum(hazard_by_volume, MOST_HAZARD)
-        self.filter = LinkFilter(ensemble, share, hazard, random)
-        self.posterior = empty_posterior(particles)
-        self.past = empty_posterior(particles)
+    def __init__(self, members: Members, share: float) -> None:
+        scenario = members.scenario
+        links = len(scenario.network.link_ids)
+        volume = np.bincount(scenario.plans.legs.route_links, minlength=links) + 1
+        self._hazard = INCIDENTS_PER_HOUR / 3600 * volume / volume.sum()
+        self._scenario = scenario
+        self._members = members
+        self._share = share
+        self._loops = Loops(links)
+        self.posterior = Posterior()
+        self.past = Posterior()
         self.time = -np.inf
-        self._particles = particles
-        self._prior_log_odds = np.log(hazard * HISTORY_SECONDS / 2)
-        self._cusum = np.zeros(links)
-        self._last_alert = np.full(links, -np.inf)
-        self._last_cleared = np.full(links, -np.inf)
-        self._history: deque[tuple[float, np.ndarray]] = deque()
+        self.last_count = np.zeros(links)
+        self._recent = np.zeros(
+            (RECENT_MINUTES, links), np.float32
+        )  # Counts, by the minutes before the last.
+        self._counted_at = np.full(links, -np.inf)
+        self._first_counted = np.full(links, np.inf)
+        self._held_until = np.full(links, -np.inf)
 
-    def observe(self, time: float, counts: Floats) -> None:
-        """Take one set of counts.
+    def copy(self) -> "IncidentDetector":
+        """A detector that goes on from here on its own."""
+        shared = self._scenario, self._members, self._loops.ensemble
+        return deepcopy(self, {id(each): each for each in shared})
+
+    def observe(self, observation: Observation, members: Members, misfit: float) -> ExpectedVolumes:
+        """Take one observation, and return what was expected of its volumes.
 
         Args:
-            time: In seconds. It must be later than the last.
-            counts: The probes on every link; NaN where unknown.
+            observation: It must be later than the last.
+            members: Simulated days, which say what traffic to expect.
+            misfit: The share by which they seem to be off.
         """
-        self._remember(time, counts)
+        time = observation.time
+        probes = observation.probes
+        volumes = self._loops.expected(members.ensemble, observation, members.reduced)
+        self._members = members
+        self._shape = 1 / (INFLOW_ERROR**2 + min(misfit, 1) ** 2)
+        self._misfit = misfit
+        self._may_be_blocked = self._before_full_links(np.where(probes >= 0, probes, self.last_count))
+        joining = ((probes > 0) & (self.last_count > 0)) | (probes >= CROWD) | (observation.volumes >= 0)
+        joining[self.posterior.links] = False
+        start = max(self.time if self.time >= 0 else time - 1, time - LONGEST_GAP)
+        if joining.any():
+            self._join(np.flatnonzero(joining), start)
         if len(self.posterior.links):
-            self.posterior = self.filter.run(
-                self.posterior, self.time, [time], counts[None, self.posterior.links]
-            )
-        alerts = self._alerts(time, counts)
-        self.time = time
-        self._last_alert[alerts] = time
+            steps, start = self._approach(self.posterior, start, time)
+            self._add_observation(steps, observation, volumes)
+            link_model.advance(self.posterior.states, steps, self._share, start, time)
+        self._remember(observation)
         self._retire()
-        new = alerts[~np.isin(alerts, self.posterior.links)][: MOST_FILTERED - len(self.posterior.links)]
-        # The counts of an incident that is over must not be filtered again.
-        since = np.maximum(self._last_cleared[new], time - HISTORY_SECONDS)
-        for start in np.unique(since):
-            self.posterior = self.posterior.joined(self._catch_up(new[since == start], start))
+        return volumes
 
-    def _remember(self, time: float, counts: Floats) -> None:
-        """Keep the last hour's counts. Those of a fast feed are merged into a row for each `HISTORY_STEP`."""
-        if self._history and self._history[-1][0] // HISTORY_STEP == time // HISTORY_STEP:
-            counts = np.where(np.isnan(counts), self._history.pop()[1], counts)
-        self._history.append((time, counts.astype(np.float32)))
-        while self._history[0][0] < time - HISTORY_SECONDS:
-            self._history.popleft()
+    def found(self, least: float) -> Posterior:
+        """The links that have had an incident with at `least` this probability."""
+        found = self.past.joined(self.posterior.only(self.posterior.had_incident >= least))
+        return found.only(found.had_incident >= least)
 
-    def _alerts(self, time: float, counts: Floats) -> Offsets:
-        """Update the cumulative sums. Return the links that raise an alert, the most suspect first."""
-        self._cusum[counts == 0] = 0
-        links = np.flatnonzero(counts > 0)
-        flows = self.filter.ensemble.flows(links, time, max(self.filter.smoothing, 300))
-        expected = self.filter.share * flows["vehicles"] + 0.03
-        # The test is between Poisson counts with the means `expected` and `expected + excess`.
-        excess = np.maximum(1, expected / 2)
-        cusum = self._cusum[links] + counts[links] * np.log1p(excess / expected) - excess
-        self._cusum[links] = np.maximum(0, cusum)
-        # The sum is halved, as one probe is counted many times.
-        log_odds = self._cusum[links] / 2 + self._prior_log_odds[links]
-        suspect = log_odds > ALERT_LOG_ODDS
-        links = links[suspect]
-        # Where the plans themselves cause a jam, an alert needs more evidence.
-        log_odds = log_odds[suspect] - np.minimum(3, self.filter.usual_wait(links, time) // JAM_WAIT)
-        alerts = (log_odds > ALERT_LOG_ODDS).sum()
-        return links[np.argsort(-log_odds, kind="stable")[:alerts]]
+    def _before_full_links(self, probes: Floats) -> Flags:
+        """By link, whether one that follows it may be full, to judge by its probes."""
+        network = self._scenario.network
+        links = np.flatnonzero(probes)
+        most = (probes[links] + 3 * np.sqrt(probes[links] * (1 - self._share))) / self._share
+        full = links[most >= 0.8 * link_parameters(self._scenario).storage[links]]
+        before_full = np.zeros(len(network.node_ids), np.bool_)
+        before_full[network.from_node[full]] = True
+        return before_full[network.to_node]
 
-    def _catch_up(self, links: Offsets, since: float) -> Posterior:
-        """Filter the counts from `since` on. The older they are, the more of them are skipped."""
-        chosen = [self._history[-1]]
-        for time, counts in reversed(self._history):
-            if since <= time < chosen[-1][0] - (self.time - time) / 8:
-                chosen.append((time, counts))
-        times = [time for time, _ in reversed(chosen)]
-        seen = np.array([counts[links] for _, counts in reversed(chosen)], float)
-        # A link that was not counted before may have filled up unseen.
-        if times[0] > since + HISTORY_SECONDS / 4:
-            times = [max(since, times[0] - HISTORY_SECONDS), *times]
-            seen = np.vstack([seen[0] * np.nan, seen])
-        posterior = self.filter.prior(links, times[0], seen[0], self._particles)
-        return self.filter.run(posterior, times[0], times[1:], seen[1:])
+    def _join(self, links: Offsets, now: float) -> None:
+        """Start to filter some links. As far as is known, they had no probe before their last count."""
+        last = np.where(self._counted_at[links] > now - LONGEST_GAP, self._counted_at[links], now)
+        for counted_at in np.unique(last).tolist():
+            new = links[last == counted_at]
+            times = [*(counted_at - seconds for seconds in CATCH_UP), counted_at]
+            vehicles = self._members.ensemble.flows(new, times[0], FLOW_SMOOTHING)["vehicles"].reshape(
+                -1, 1, 1, 1
+            )
+            states = np.zeros((len(new), *STATES))
+            states[:, PLANNED, OWN, 0, CHANCE] = 1
+            states[..., BORN] = self._share * vehicles
+            states[..., UNSEEN] = (1 - self._share) * vehicles
+            states[..., UNSEEN_SQUARED] = states[..., UNSEEN] * (1 + states[..., UNSEEN])
+            for start, end in pairwise(times):
+                steps = self._steps(new, start, end, np.zeros(len(new)))
+                counts = self.last_count[new] if end == counted_at else 0
+                steps["count"] = np.where(self._first_counted[new] <= end, counts, np.nan)
+                link_model.advance(states, steps, self._share, start, end)
+            joined = Posterior(new, states)
+            if counted_at < now:
+                steps, start = self._approach(joined, counted_at, now)
+                link_model.advance(states, steps, self._share, start, now)
+            self.posterior = self.posterior.joined(joined)
+
+    def _approach(self, posterior: Posterior, start: float, end: float) -> tuple[Records, float]:
+        """Take links from `start` to the last step before `end`. Return that step, and when it starts."""
+        last_count = self.last_count[posterior.links]
+        while end - start > LONGEST_STEP:
+            steps = self._steps(posterior.links, start, start + LONGEST_STEP / 2, last_count)
+            link_model.advance(posterior.states, steps, self._share, start, start + LONGEST_STEP / 2)
+            start += LONGEST_STEP / 2
+        return self._steps(posterior.links, start, end, last_count), start
+
+    def _steps(self, links: Offsets, start: float, end: float, last_count: Floats) -> Records:
+        """A `STEP` for each link, with nothing observed at its end."""
+        scenario = self._scenario
+        flow = self._members.ensemble.flows(
+            links, (start + end) / 2, max(FLOW_SMOOTHING, (end - start) * 0.7)
+        )
+        steps = np.zeros(len(links), STEP)
+        steps["count"] = steps["volume"] = np.nan
+        steps["last_count"] = last_count
+        steps["inflow"] = flow["inflow"] + STRAY_INFLOW
+        steps["inflow_shape"] = self._shape
+        shape = np.minimum(self._shape, 1 + flow["vehicles"])
+        seen = self._share * flow["vehicles"]
+        given_count = np.where(self._counted_at[links] >= start, (shape + last_count) / (shape + seen), 1)
+        fewest = (last_count - 3 * np.sqrt(last_count) - 2) * (1 - self._share) / self._share
+        steps["unseen"] = np.maximum((flow["vehicles"] - seen) * given_count, fewest)
+        steps["drive"] = flow["drive"]
+        # A stay that a simulated incident causes must not pass for an ordinary one.
+        steps["stay"] = np.where(self._members.share_reduced[links] > 0, flow["drive"], flow["stay"])
+        # Only the probes that were there a drive ago can be leaving.
+        minutes_ago = np.minimum(((flow["drive"] - (end - start)) // MINUTE).clip(0), RECENT_MINUTES - 1)
+        earlier = self._recent[minutes_ago.astype(int), links]
+        steps["least_stay"] = last_count * flow["drive"] / (1.5 * (earlier + 1))
+        steps["headway"] = link_parameters(scenario).headway[links]
+        if len(scenario.capacity_factors.link):
+            steps["headway"] /= factors_at(scenario.capacity_factors, len(self._hazard), start)[links]
+        steps["longest_block"] = min(scenario.settings.stuck_seconds + 1, LONGEST_GAP)
+        often_blocked = flow["blocked"] > OFTEN_BLOCKED * steps["headway"]
+        steps["may_be_blocked"] = self._may_be_blocked[links] | often_blocked
+        steps["blocked"] = flow["blocked"]
+        steps["onward"] = flow["onward"]
+        steps["hazard"] = self._hazard[links]
+        load = np.minimum(1, steps["inflow"] * steps["headway"] + self._misfit)
+        steps["surge_hazard"] = SURGES_PER_INCIDENT * self._hazard[links] + SURGES_PER_HOUR / 3600 * load**4
+        return steps
+
+    def _add_observation(self, steps: Records, observation: Observation, expected: ExpectedVolumes) -> None:
+        links = self.posterior.links
+        steps["count"] = observation.probes[links]
+        steps["volume"] = observation.volumes[links]
+        steps["interval"] = observation.interval[links]
+        rows = np.flatnonzero(steps["volume"] >= 0)
+        own = expected.links.searchsorted(links[rows])
+        entering = (steps["inflow"] * steps["onward"] * steps["interval"])[rows]
+        mean = np.where(self._members.share_reduced[links[rows]] > 0, entering, expected.mean[own])
+        steps["expected_volume"][rows] = mean * expected.coming[own]
+        excess = (expected.variance - expected.mean).clip(0) / (expected.mean + 1) ** 2
+        uncertain = (1 - expected.coming) / (expected.coming + 0.1) + expected.disturbed
+        steps["volume_shape"][rows] = 1 / (1 / self._shape + (excess + uncertain**2)[own])
+
+    def _remember(self, observation: Observation) -> None:
+        time = observation.time
+        counted = observation.probes >= 0
+        probes = np.where(counted, observation.probes, self.last_count)
+        self._counted_at[counted] = time
+        self._first_counted[counted & (self._first_counted > time)] = time
+        self._held_until[observation.probes > 0] = time + max(
+            HOLD_SECONDS, min(time - self.time, LONGEST_GAP)
+        )
+        reported = observation.volumes >= 0
+        self._held_until[reported] = time + 2 * observation.interval[reported]
+        minutes = int(min(RECENT_MINUTES, time // MINUTE - max(self.time, -MINUTE) // MINUTE))
+        self._recent[minutes:] = self._recent[: RECENT_MINUTES - minutes]
+        self._recent[:minutes] = probes
+        self._recent[0] = probes
+        self.last_count = probes
+        self.time = time
 
     def _retire(self) -> None:
-        """Stop filtering the links that have no recent alert and no likely queue."""
+        """Put by the incidents that are over, and stop filtering the links where nothing goes on."""
         posterior = self.posterior
-        quiet = self._last_alert[posterior.links] < self.time - HOLD_SECONDS
-        if quiet.any():
-            quiet &= posterior.still_delaying < NEGLIGIBLE
-        if quiet.any():
-            over = quiet & (posterior.had_incident > 0.5)
-            self._last_cleared[posterior.links[over]] = self.time
+        normal = posterior.ongoing < NEGLIGIBLE
+        over = normal & (posterior.had_incident > 0.5)
+        if over.any():
             self.past = self.past.joined(posterior.only(over))
-            self.posterior = posterior.only(~quiet)
-
-    def draw(self, random: np.random.Generator) -> LinkWindows:
-        """One possible set of the day's incidents so far, with the ends of those that go on.
-
-        A simulated day has no more cars than the plans do. To give it the particle's queue, a surplus of cars
-        counts as capacity that was lost.
-
-        Args:
-            random: The source of the draw.
-        """
-        posterior = self._at_least(LEAST_DRAWN)
-        count = len(posterior.links)
-        population = (random.random(count) < posterior.reduced).astype(int)
-        particle = random.integers(self._particles, size=count)
-        drawn = posterior.particles[particle, range(count), population]
-        happened = drawn["incident"] != NO_DELAY_YET
-        links = posterior.links[happened].astype(np.int32)
-        drawn = drawn[happened]
-        start = drawn["start"].astype(float)
-        end = drawn["end"].astype(float)
-        factor_so_far = _mean_factor(drawn["lost"] + drawn["surplus"], end - start)
-        future_end = end + random.exponential(MEAN_DURATION, len(end))
-        # An incident that goes on has a second window, for its future.
-        ongoing = drawn["factor"] < 1
-        return LinkWindows(
-            link=np.append(links, links[ongoing]),
-            start=np.append(start, end[ongoing]),
-            end=np.append(end, future_end[ongoing]),
-            value=np.append(factor_so_far, drawn["factor"][ongoing]),
-        )
-
-    def incidents(self, least: float) -> Detections:
-        """The incidents whose probability is at `least` so high."""
-        posterior = self._at_least(least)
-        particles = posterior.particles
-        chance = posterior.had_incident
-        delayed = particles["incident"] != NO_DELAY_YET
-        start = posterior.mean(particles["start"] * delayed) / chance
-        end = posterior.mean(particles["end"] * delayed) / chance
-        lost = posterior.mean(particles["lost"] * delayed) / chance
-        factor = _mean_factor(lost, end - start)
-        return Detections(
-            windows=LinkWindows(posterior.links.astype(np.int32), start, end, factor),
-            probability=chance,
-            ongoing=posterior.mean(delayed & (particles["factor"] < 1)),
-        )
-
-    def _at_least(self, chance: float) -> Posterior:
-        """The links that have had an incident with at least this probability."""
-        posterior = self.past._replace(reduced=0 * self.past.reduced).joined(self.posterior)
-        return posterior.only(posterior.had_incident >= chance)
-
-
-def _mean_factor(lost: Floats, seconds: Floats) -> Floats:
-    """The share of capacity that was left, if `lost` seconds of it were lost in so many `seconds`."""
-    return np.clip(1 - lost / np.maximum(1, seconds), 0, 1)
+            posterior.states[over, ..., FELT : LOST + 1] = 0
+        idle = normal & (self._held_until[posterior.links] < self.time)
+        if idle.any():
+            self.posterior = posterior.only(~idle)

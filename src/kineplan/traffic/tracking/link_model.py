@@ -1,249 +1,326 @@
-"""The dynamics of a particle: a first-in, first-out queue whose capacity may be reduced.
+"""The hidden Markov model of one link, and its forward filter.
 
-Cars enter at random, at about the rate that the ensemble of simulated days gives. They drive for the link's
-free-flow time and then leave in order, at least one headway apart. The headway is 1 / flow capacity, so an
-incident lengthens it.
+A link is in one of a few states. Its capacity is normal or at one of the reduced `FACTORS`, through an
+incident or through spillback. Its inflow is as planned, or in a *surge* that no plan foresees.
 
-The same vehicles are probes all day, so a count says who has *stayed*. In a step, a particle draws everything
-but the probes that enter. Those follow from the count, and their probability is the particle's likelihood.
-Now and then, or all the time in some feeds, the probes are instead a new sample of the cars (equation 8).
+Given the state, the probes are a process of births and deaths, as in the paper's kinetic model:
 
-Incidents are too rare to wait for a particle to draw one. So each link has two populations of particles,
-`NORMAL` and `REDUCED`, which exchange particles as the probabilities of the two states dictate.
+- They enter at the ensemble's rate, times a factor that is learnt from those that have entered.
+- Each leaves at the rate 1 / stay. The stay is the ensemble's, or else the time that all cars on the link
+  need to leave it, if that is longer.
+
+So a jam of any length is no evidence of an incident. What is, is that probes leave it too slowly.
+
+Each state carries the means of some quantities, such as the unseen cars. When probability moves between two
+states, those are averaged (the "interacting multiple model" filter).
 """
 
-from math import exp, lgamma, log, sqrt
+from math import ceil, exp, expm1, lgamma, log, log1p, sqrt
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, lean_kernel
-from kineplan.traffic.base.arrays import Record, Records
-from kineplan.traffic.tracking.particles import (
-    CLEARED,
-    DELAYING,
-    NO_DELAY_YET,
-    NORMAL,
-    REDUCED,
-    append_cohort,
-    assign_probes,
-    drop_cohort,
-    normal,
-    poisson,
-    redraw_unobserved,
-    uniform,
-)
+from kineplan.compiled import inline, lean_kernel, part
+from kineplan.traffic.base.arrays import Floats, Record, Records
+
+FACTOR_EDGES = np.array([1, 0.5, 0.38, 0.28, 0.21, 0.15, 0.1, 0.06, 0.02, 0])
+FACTORS = np.append(1, (FACTOR_EDGES[1:-1] + FACTOR_EDGES[2:]) / 2)
+"""The share of the capacity that is left, by level. Level 0 is normal."""
+FACTOR_PRIOR = np.append(0, -np.diff((2 * FACTOR_EDGES[1:]) ** (2 / 3)))
+"""An incident leaves at most half of the capacity, and more often little than much."""
+PLANNED, SURGE = range(2)
+"""The two kinds of inflow."""
+OWN, SPILLBACK = range(2)
+"""The two causes of a level: the link's own capacity, or a full link ahead. Only the first is an incident."""
+
+(
+    CHANCE,  # The probability of the state.
+    UNSEEN,  # The cars that are not probes,
+    UNSEEN_SQUARED,  # and the mean of their square.
+    KEPT,  # The chance that a probe of the last count is still there.
+    BORN,  # The probes that are expected to have entered since, and to be still there.
+    RESAMPLED,  # The chance that the last count was of a new sample of the cars.
+    FELT,  # The probability that an incident has held up a probe, or the cars past a detector.
+    HAD,  # That there has been such an incident, or is any now. The next four are multiplied by it.
+    START,
+    START_SQUARED,
+    END,  # The present time, if it goes on.
+    LOST,  # The seconds of full capacity that it has cost.
+    ENTERED,  # For each kind of inflow, the probes that have entered lately,
+    _,
+    EXPECTED,  # and how many were expected to.
+    _,
+) = range(16)
+QUANTITIES = 16
+STATES = (2, 2, len(FACTORS), QUANTITIES)
+"""The shape of one link's array: by kind of inflow, cause, level and quantity."""
 
 MEAN_DURATION = 7200.0
 """Of an incident, in seconds. It is as likely to end in one minute as in the next."""
-LARGEST_FACTOR = 0.5
-"""An incident leaves at most this share of the capacity, and more often little than much."""
-FACTOR_DRIFT = 0.05 / sqrt(60)
-"""Of the logarithm of that share, in a second. It keeps the particles diverse."""
-SAME_INCIDENT_GAP = 1800.0
-"""An incident that begins this soon after another is the same one."""
-INFLOW_NOISE = 0.2
-"""The standard deviation of the logarithm of a particle's inflow over the ensemble's."""
-INFLOW_NOISE_SECONDS = 900.0
-"""The correlation time of that noise."""
-OUTLIER_CHANCE = 1e-3
-"""The chance that a step's inflow is nothing like the ensemble's, so that only the probes can tell it."""
-MOST_OUTLIER_CARS = 5000.0
-"""The limit on the mean number of unobserved cars that enter in such a step."""
-LONG_QUEUE = 10
-"""From so many queued cars on, the unobserved ones are drawn anew in each step."""
-CUT_IN = 0.1
-"""The chance that a car which the particle does not know of leaves ahead of one that waits."""
+DRIFT_SECONDS = 7200.0
+"""The mean time after which an incident goes to a level next to its own."""
+SPILLBACK_SECONDS = 600.0
+"""While a link ahead may be full, spillback begins, or ends, after so many seconds on average."""
+SURGE_SECONDS = 900.0
+"""The mean duration of a surge."""
+INFLOW_MEMORY = (1800.0, 400.0)
+"""By kind of inflow, the seconds for which the probes that have entered tell its rate."""
+OUTLIER_CHANCE = (1e-5, 0.02)
+"""By kind of inflow, that a count is nothing like the model's."""
+VOLUME_OUTLIER_CHANCE = 0.02
+"""The same, for a volume."""
+VOLUME_WEIGHT = 0.3
+"""Of a vehicle past a detector, against a probe that enters, in learning the inflow."""
+RESAMPLING_CHANCE = (1e-4, 0.97)
+"""That the probes are a new sample, if they were not at the last count and if they were."""
 NOTICEABLE_WAIT = 30.0
 """Seconds of waiting that counts can reveal."""
-RESAMPLING_CHANCE = (0.003, 0.9)
-"""The chance that the probes are a new sample, if they were not at the last count and if they were."""
+LONGEST_STEP = 120.0
+"""A longer time is crossed in steps of at most so many seconds."""
 
 STEP = np.dtype(
     [
         ("count", "f8"),  # Of probes at the end of the step; NaN if unknown.
+        ("last_count", "f8"),
         ("inflow", "f8"),  # Cars a second.
+        ("inflow_shape", "f8"),  # Of the gamma law of the factor on it.
+        ("unseen", "f8"),  # The ensemble's unseen cars, given the last count.
         ("drive", "f8"),  # Seconds from entering to reaching the link's end.
+        ("stay", "f8"),  # The ensemble's mean seconds from entering to leaving.
+        ("least_stay", "f8"),  # That of probes which have come too lately to have reached the end.
         ("headway", "f8"),  # Seconds between two exits, at full capacity.
-        ("blocked", "f8"),  # The seconds that a full link ahead adds to it.
+        ("blocked", "f8"),  # The seconds that full links ahead add to it, in the ensemble.
+        ("longest_block", "f8"),  # The most that they can add.
+        ("may_be_blocked", "?"),  # Whether a link ahead may be full.
         ("onward", "f8"),  # The share of cars that drive on, and so use flow capacity.
-        ("competing", "f8"),  # The same, while there is no incident: less, where cars come evenly spaced.
-        ("switched", "f8", 2),  # Of each population, the share that comes from the other.
-    ]
+        ("hazard", "f8"),  # The chance that an incident begins, in a second.
+        ("surge_hazard", "f8"),
+        ("volume", "f8"),  # Of a detector, in the interval that ends with the step; NaN if there is none.
+        ("interval", "f8"),
+        ("expected_volume", "f8"),  # At full capacity.
+        ("volume_shape", "f8"),  # Of the negative binomial law about that.
+    ],
+    align=True,
 )
 """What one link is given for one step of the filter."""
 
 
 @lean_kernel
-def advance(
-    particles: Records, steps: Records, spare: Records, share: float, start: float, end: float, seed: int
-) -> None:
-    """Move all particles through one step, and set their log-likelihoods.
+def advance(states: Floats, steps: Records, share: float, start: float, end: float) -> None:
+    """Take links from `start` to `end`, in seconds, and weigh their states by what is observed then.
 
     Args:
-        particles: Particles × links × populations. They are changed in place.
+        states: An array of the shape `STATES` for each link. They are changed in place.
         steps: A `STEP` for each link.
-        spare: Room for one particle.
         share: The share of vehicles that are probes.
-        start: When the step begins, in seconds.
+        start: When the step begins.
         end: When it ends.
-        seed: For the step's random numbers.
     """
-    np.random.seed(seed)  # noqa: NPY002 (Numba's own generator, private to this thread)
-    for row in particles:
-        for link in range(len(steps)):
-            _switch(row[link], steps[link], spare, start)
-            for state in range(2):
-                particle = row[link, state]
-                if state == REDUCED:
-                    drift = exp(FACTOR_DRIFT * sqrt(end - start) * normal())
-                    particle.factor = min(LARGEST_FACTOR, particle.factor * drift)
-                    if particle.incident == NO_DELAY_YET:  # It counts from when it first holds someone up.
-                        particle.start = start
-                        particle.lost = 0
-                        particle.surplus = 0
-                    particle.lost += (1 - particle.factor) * (end - start)
-                    particle.end = end
-                _move(particle, steps[link], share, start, end)
+    parts = max(1, ceil((end - start) / LONGEST_STEP))
+    seconds = (end - start) / parts
+    for link in range(len(steps)):
+        step = steps[link]
+        own = states[link]
+        for number in range(parts):
+            _switch(own, step, seconds)
+            for kind, cause, level in np.ndindex(STATES[:3]):
+                state = own[kind, cause, level]
+                if state[CHANCE] == 0:
+                    continue
+                is_incident = cause == OWN and level > 0
+                if is_incident:
+                    _prolong_incident(state, FACTORS[level], start + number * seconds, seconds)
+                else:
+                    _forget_harmless_incidents(state)
+                stay = _flow(state, step, kind, cause, _headway(step, cause, level), share, seconds)
+                if (
+                    is_incident
+                    and step.last_count
+                    and stay > max(step.stay, step.least_stay) + NOTICEABLE_WAIT
+                ):
+                    state[FELT] = 1
+        total = 0.0
+        for kind, cause, level in np.ndindex(STATES[:3]):
+            state = own[kind, cause, level]
+            if state[CHANCE] and step.volume >= 0:
+                is_incident = cause == OWN and level > 0
+                state[CHANCE] *= _observe_volume(state, step, kind, _headway(step, cause, level), is_incident)
+            if state[CHANCE] and step.count >= 0:
+                state[CHANCE] *= _observe_count(state, step, kind, share)
+            total += state[CHANCE]
+        for kind, cause, level in np.ndindex(STATES[:3]):
+            own[kind, cause, level, CHANCE] /= total
 
 
 @inline
-def _log_factorial(count: int) -> float:
-    return lgamma(count + 1) if count > 1 else 0.0
+def _headway(step: Record, cause: int, level: int) -> float:
+    """The seconds between two exits."""
+    headway = step.headway / FACTORS[level]
+    return headway + step.blocked if cause == OWN else min(headway, step.headway + step.longest_block)
+
+
+@part
+def _switch(states: Floats, step: Record, seconds: float) -> None:
+    """Let incidents, spillback and surges begin and end."""
+    levels = len(FACTORS)
+    unblocking = -expm1(-seconds / (SPILLBACK_SECONDS if step.may_be_blocked else LONGEST_STEP))
+    blocking = step.may_be_blocked * seconds / SPILLBACK_SECONDS / levels
+    for kind in range(2):
+        own = states[kind, OWN]
+        for level in range(1, levels):
+            _move(own[level], own[0], seconds / MEAN_DURATION)
+            _move(own[0], own[level], seconds * step.hazard * FACTOR_PRIOR[level])
+            if level > 1:
+                _move(own[level], own[level - 1], seconds / DRIFT_SECONDS)
+                _move(own[level - 1], own[level], seconds / DRIFT_SECONDS)
+        for level in range(levels):
+            _move(states[kind, SPILLBACK, level], own[0], unblocking)
+            _move(own[0], states[kind, SPILLBACK, level], blocking)
+    for cause, level in np.ndindex(2, levels):
+        planned = states[PLANNED, cause, level]
+        _move(states[SURGE, cause, level], planned, seconds / SURGE_SECONDS)
+        planned[ENTERED + SURGE] = 0
+        planned[EXPECTED + SURGE] = 0
+        _move(planned, states[SURGE, cause, level], seconds * step.surge_hazard)
 
 
 @inline
-def _switch(pair: Records, step: Record, spare: Records, now: float) -> None:
-    """Let an incident begin or end, by copying a particle from one population to the other."""
-    begins = uniform() < step.switched[REDUCED]
-    ends = uniform() < step.switched[NORMAL]
-    if begins:
-        spare[0] = pair[NORMAL]
-    if ends:
-        pair[NORMAL] = pair[REDUCED]
-        pair[NORMAL].factor = 1
-    if begins:
-        pair[REDUCED] = spare[0]
-        particle = pair[REDUCED]
-        particle.factor = 0.002 + LARGEST_FACTOR * uniform() ** 1.5
-        if particle.end < now - SAME_INCIDENT_GAP:
-            particle.incident = NO_DELAY_YET
+def _move(source: Floats, target: Floats, share: float) -> None:
+    """Move a share of one state's probability to another."""
+    moved = source[CHANCE] * share
+    if moved == 0:
+        return
+    source[CHANCE] -= moved
+    target[CHANCE] += moved
+    weight = moved / target[CHANCE]
+    for quantity in range(1, QUANTITIES):
+        target[quantity] += weight * (source[quantity] - target[quantity])
 
 
 @inline
-def _move(particle: Record, step: Record, share: float, start: float, end: float) -> None:
-    """One step of one particle: cars leave, cars enter, and the queue is measured."""
-    correlation = exp((start - end) / INFLOW_NOISE_SECONDS)
-    particle.inflow_noise = (
-        correlation * particle.inflow_noise + INFLOW_NOISE * sqrt(1 - correlation**2) * normal()
-    )
-    inflow = step.inflow * exp(particle.inflow_noise - INFLOW_NOISE**2 / 2)
-    headway = step.headway / particle.factor + step.blocked
-    onward = step.onward if particle.factor < 1 or particle.incident == DELAYING else step.competing
-    if particle.queued >= LONG_QUEUE and not particle.resampled:
-        drift = 0.0 if particle.incident == DELAYING else FACTOR_DRIFT * sqrt(end - start)
-        redraw_unobserved(particle, drift)
-    next_exit = _release(particle, onward, start + particle.headways_to_wait * headway, headway, end)
-    since = start  # Cars that enter after this are still on the link at the end.
-    # On an empty link, cars may enter and leave within the step.
-    while particle.cohorts == 0 and next_exit < end and since < end - step.drive:
-        since = min(since - log(1 - uniform()) / inflow, end - step.drive)
-        if since < end - step.drive and uniform() < onward:
-            next_exit = max(next_exit, since + step.drive) + headway
-    particle.headways_to_wait = max(0.0, next_exit - end) / headway
-    staying = particle.vehicles
-    _admit(particle, step, share, inflow * (end - since), since, end)
-    if particle.factor < 1:
-        particle.surplus += (particle.vehicles - staying - step.inflow * (end - since)) * step.headway
-    queued = 0.0
-    for cohort in range(particle.cohorts):
-        width = particle.latest[cohort] - particle.earliest[cohort] + 1e-3
-        queued += particle.cars[cohort] * min(1.0, max(0.0, (end - particle.earliest[cohort]) / width))
-    particle.queued = int(queued + uniform())
-    particle.delays = (particle.headways_to_wait + queued) * headway > NOTICEABLE_WAIT
-    if particle.factor < 1 and particle.delays:
-        particle.incident = DELAYING
-    elif particle.factor == 1 and particle.queued == 0 and particle.incident == DELAYING:
-        particle.incident = CLEARED
+def _prolong_incident(state: Floats, factor: float, now: float, seconds: float) -> None:
+    new = 1 - state[HAD]
+    state[HAD] = 1
+    state[START] += new * now
+    state[START_SQUARED] += new * now**2
+    state[END] = now + seconds
+    state[LOST] += (1 - factor) * seconds
 
 
 @inline
-def _release(particle: Record, onward: float, next_exit: float, headway: float, end: float) -> float:
-    """Let cars leave in order until `end`, and return the earliest time of the next exit."""
-    while particle.cohorts and next_exit < end:
-        cars = particle.cars[0]
-        earliest = particle.earliest[0]
-        latest = particle.latest[0]
-        behind = uniform() ** (1 / cars)  # The share of the cohort's span that follows its first car.
-        ready = latest - behind * (latest - earliest)
-        if ready >= end:
-            if earliest < end:
-                particle.others[0] *= (latest - end) / (latest - earliest)
-                particle.earliest[0] = end
-            break
-        if uniform() < onward:
-            waits = next_exit > ready
-            next_exit = max(next_exit, ready) + headway * (1 - CUT_IN * waits)
-            if waits and uniform() < CUT_IN:
-                continue
-        particle.earliest[0] = ready
-        particle.others[0] = behind * particle.others[0]
-        was_probe = uniform() * cars < particle.probes[0]
-        particle.probes[0] -= was_probe
-        particle.cars[0] = cars - 1
-        particle.vehicles -= 1
-        if cars == 1:
-            drop_cohort(particle, int64(0))
-    return next_exit
+def _forget_harmless_incidents(state: Floats) -> None:
+    felt = min(1.0, state[FELT] / (state[HAD] + 1e-300))
+    for quantity in range(HAD, LOST + 1):
+        state[quantity] *= felt
 
 
 @inline
-def _admit(particle: Record, step: Record, share: float, expected: float, since: float, end: float) -> None:
-    """Add the cars that entered after `since`, of which so many are `expected`, to match the count.
+def _inflow_factor(state: Floats, step: Record, kind: int) -> tuple[float, float]:
+    """The mean and shape of the gamma law of the factor on the planned inflow or, in a surge, on capacity."""
+    prior = step.inflow_shape if kind == PLANNED else 1.0
+    shape = prior + state[ENTERED + kind]
+    return shape / (prior + state[EXPECTED + kind]), shape
 
-    A count has three explanations. The probes that it needs entered at the usual rate; or they entered in an
-    outlier of the inflow; or the probes are a new sample of all cars. The likelihood is the sum of the three
-    probabilities, and one explanation is drawn in proportion.
+
+@inline
+def _inflow(state: Floats, step: Record, kind: int) -> float:
+    factor = _inflow_factor(state, step, kind)[0]
+    return factor * step.inflow if kind == PLANNED else factor / step.headway
+
+
+@part
+def _flow(
+    state: Floats, step: Record, kind: int, cause: int, exit_headway: float, share: float, seconds: float
+) -> float:
+    """Let cars enter and leave. Return their mean stay."""
+    inflow = _inflow(state, step, kind)
+    headway = step.onward * exit_headway
+    probes = step.last_count * state[KEPT] + state[BORN]
+    unseen = state[UNSEEN]
+    if kind == SURGE:
+        unseen = max(unseen, probes * (1 - share) / share)
+    cars = probes + max(unseen, step.unseen)
+    # A car waits for all but itself, and for a part of the headway of the one that has just left.
+    stay = max(step.drive + 0.5 * headway * min(1.0, inflow * headway), (cars - 0.6) * headway, 1.0)
+    stay = max(stay, step.least_stay, step.stay if cause == OWN else 0.0)
+    kept = exp(-seconds / stay)
+    beyond_capacity = cars * (1 - kept) + inflow * seconds - seconds / headway
+    staying = min(max(inflow * stay * (1 - kept), beyond_capacity), inflow * seconds)
+    state[KEPT] *= kept
+    state[BORN] = state[BORN] * kept + share * staying
+    variance = max(0.0, state[UNSEEN_SQUARED] - state[UNSEEN] ** 2)
+    variance = variance * kept**2 + unseen * kept * (1 - kept) + (1 - share) * staying
+    state[UNSEEN] = unseen * kept + (1 - share) * staying
+    state[UNSEEN_SQUARED] = variance + state[UNSEEN] ** 2
+    for each in range(2):
+        remembered = 1 - seconds / INFLOW_MEMORY[each]
+        state[ENTERED + each] *= remembered
+        state[EXPECTED + each] *= remembered
+    return stay
+
+
+@inline
+def _log_negative_binomial(count: float, mean: float, shape: float) -> float:
+    none = -shape * log1p(mean / shape)
+    if count == 0:
+        return none
+    return none + lgamma(count + shape) - lgamma(shape) - lgamma(count + 1) - count * log1p(shape / mean)
+
+
+@part
+def _observe_count(state: Floats, step: Record, kind: int, share: float) -> float:
+    """Return the probability of the count, and begin the time until the next.
+
+    It is that of the probes that stayed (binomial) and those that entered (negative binomial), summed over
+    how many stayed. In some feeds, the probes are instead a new sample of the cars each time (equation 8).
     """
-    mean_others = expected * (1 - share)
-    others = poisson(mean_others)
-    probes = poisson(expected * share)
-    resampled = False
-    particle.log_likelihood = 0
-    if step.count >= 0:
-        count = int(step.count)
-        cars = particle.vehicles + others + probes
-        entered = count
-        for cohort in range(particle.cohorts):
-            entered -= particle.probes[cohort]
-        chance = RESAMPLING_CHANCE[particle.resampled]
-        mean = expected * share + 1e-9
-        p_usual = 0.0
-        p_outlier = 0.0
-        p_resampled = 0.0
-        if entered >= 0:
-            p_usual = (1 - chance) * exp(entered * log(mean) - mean - _log_factorial(entered))
-            p_outlier = (1 - chance) * OUTLIER_CHANCE / ((entered + 1) * (entered + 2))
-        if count <= cars:
-            seen = min(share, 0.95)
-            log_ways = (
-                _log_factorial(cars) - _log_factorial(count) - _log_factorial(cars - count) if count else 0.0
-            )
-            p_resampled = chance * exp(log_ways + count * log(seen) + (cars - count) * log(1 - seen))
-        total = p_usual + p_outlier + p_resampled
-        particle.log_likelihood = log(total + 1e-300)
-        drawn = uniform() * total
-        resampled = drawn < p_resampled or entered < 0
-        particle.resampled = resampled
-        if not resampled:
-            probes = entered
-        if not resampled and drawn < p_resampled + p_outlier:
-            mean_others = min(entered * (1 - share) / share, MOST_OUTLIER_CARS)
-            others = poisson(mean_others)
-    if others + probes:
-        last = append_cohort(particle, others + probes, since + step.drive, end + step.drive)
-        particle.probes[last] = probes
-        particle.others[last] = mean_others
-    elif particle.cohorts:
-        particle.others[particle.cohorts - 1] += mean_others
-    if resampled:
-        assign_probes(particle, int(step.count))
+    factor, shape = _inflow_factor(state, step, kind)
+    born = state[BORN] + 1e-9
+    kept = min(max(state[KEPT], 1e-9), 1 - 1e-9)
+    before = step.last_count
+    middle = before * kept
+    reach = 6 * sqrt(middle * (1 - kept)) + 6
+    stayed = min(before, step.count, np.floor(middle + reach))
+    log_term = _log_negative_binomial(step.count - stayed, born, shape)
+    log_term += stayed * log(kept) + (before - stayed) * log1p(-kept)
+    if 0 < stayed < before:
+        log_term += lgamma(before + 1) - lgamma(stayed + 1) - lgamma(before - stayed + 1)
+    term = exp(log_term)
+    usual = entered = 0.0
+    while term > 0 and stayed >= max(0.0, middle - reach):
+        new = step.count - stayed
+        usual += term
+        entered += term * new
+        term *= stayed / (before - stayed + 1) * (1 - kept) / kept
+        term *= (new + shape) / (new + 1) * born / (born + shape)
+        stayed -= 1
+    cars = middle + born + max(state[UNSEEN], step.unseen)
+    chance = RESAMPLING_CHANCE[0] + state[RESAMPLED] * (RESAMPLING_CHANCE[1] - RESAMPLING_CHANCE[0])
+    resampled = chance * exp(_log_negative_binomial(step.count, share * cars, step.inflow_shape))
+    outlier = OUTLIER_CHANCE[kind] / ((abs(step.count - before) + 1) * (abs(step.count - before) + 2))
+    total = (1 - chance) * usual + resampled + outlier
+    state[ENTERED + kind] += (1 - chance) * entered / total
+    state[EXPECTED + kind] += (1 - chance) * usual / total * born / factor
+    state[RESAMPLED] = resampled / total
+    state[KEPT] = 1
+    state[BORN] = 0
+    return total
+
+
+@part
+def _observe_volume(state: Floats, step: Record, kind: int, headway: float, is_incident: bool) -> float:
+    """Return the probability of the volume: of the cars that come, or else of those that can leave."""
+    inflow = _inflow(state, step, kind)
+    cars = step.last_count * state[KEPT] + state[BORN] + state[UNSEEN]
+    queued = state[HAD] * max(0.0, cars - inflow * step.drive)
+    on_inflow = _inflow_factor(state, step, PLANNED)[0]
+    coming = on_inflow * step.expected_volume + 0.1
+    capacity = step.interval / headway
+    mean = min(coming + queued, capacity)
+    usual = exp(_log_negative_binomial(step.volume, mean, step.volume_shape))
+    total = usual + VOLUME_OUTLIER_CHANCE / (1 + max(step.volume, step.expected_volume))
+    if coming + queued < capacity:
+        state[ENTERED + PLANNED] += VOLUME_WEIGHT * usual / total * step.volume
+        state[EXPECTED + PLANNED] += VOLUME_WEIGHT * usual / total * mean / on_inflow
+    elif is_incident:
+        state[FELT] = 1
+    return total
