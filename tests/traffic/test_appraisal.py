@@ -84,3 +84,21 @@ def test_seeds_are_added_until_the_margin_is_met(town):
     short = traffic.diff(cases, epochs=0, jitter=10, margin=0.3, max_seeds=seeds - 1, threads=1)
     assert short.summary["margin_met"] is False and "was not met" in str(short)
     assert short.runs["mean_score"][: seeds - 1].tolist() == met.runs["mean_score"][: seeds - 1].tolist()
+
+
+def test_the_rules_of_plan_are_passed_on(town):
+    rules = {"epochs": 2, "max_shift": 15, "free_times": True, "max_loss": 0.5}
+    result = traffic.diff({"a": town, "b": traffic.Case(town, compliance=0.5)}, seeds=1, **rules)
+    assert result.means("a")["mean_score"].mean == traffic.plan(town, **rules).after.mean_score
+
+
+def test_the_endings_of_a_search_agree_with_its_last_day():
+    city = traffic.grid(4, 400, capacity=40)
+    cases = {"a": traffic.Case(city, "user"), "b": traffic.Case(city, "user")}
+    result = traffic.diff(cases, epochs=100, seeds=4, threads=1)
+    last_days = [traffic.run(city, iterations=100, seed=seed, threads=1).after for seed in range(4)]
+    assert result.days["a"].mean_score == last_days[0].mean_score
+    assert result.means("a")["mean_trip_min"].mean == pytest.approx(
+        np.mean([day.mean_trip_min for day in last_days]), rel=0.1
+    )
+    assert result.changes("b")["mean_trip_min"] == (0, 0)

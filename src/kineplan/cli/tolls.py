@@ -7,6 +7,7 @@ import typer
 from kineplan.cli.options import OUT, Out, Seed, Threads, option
 from kineplan.cli.run import Shift, Strategies, StrategySet
 from kineplan.cli.scenarios import Download, Name
+from kineplan.cli.traffic import FreeTimes, MaxLoss, Modes
 from kineplan.cli.traffic_runs import deliver, prepare
 
 
@@ -18,6 +19,9 @@ def tolls(
     ] = None,
     strategies: Strategies = StrategySet.config,
     max_shift: Shift = None,
+    free_times: FreeTimes = False,
+    max_loss: MaxLoss = None,
+    modes: Modes = False,
     download: Download = False,
     out: Out = OUT,
     seed: Seed = 0,
@@ -34,6 +38,9 @@ def tolls(
         epochs=epochs,
         strategies=strategies.value,
         max_shift=max_shift,
+        free_times=free_times,
+        max_loss=max_loss,
+        modes=modes,
         seed=seed,
         threads=threads,
     )

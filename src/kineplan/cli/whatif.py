@@ -11,7 +11,7 @@ import typer
 from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads, option
 from kineplan.cli.run import Shift, Strategies, StrategySet
 from kineplan.cli.scenarios import Download, Folder, Name, PlansFile, describe, write_out
-from kineplan.cli.traffic import Objective
+from kineplan.cli.traffic import FreeTimes, MaxLoss, Modes, Objective
 from kineplan.cli.traffic_runs import Extra, claim, deliver
 from kineplan.errors import InputError
 
@@ -120,6 +120,9 @@ def diff(
     jitter: Annotated[float, option("MINUTES", "As for simulate.", min=0)] = 0,
     strategies: Strategies = StrategySet.config,
     max_shift: Shift = None,
+    free_times: FreeTimes = False,
+    max_loss: MaxLoss = None,
+    modes: Modes = False,
     geojson: Annotated[bool, typer.Option("--geojson", help="Also write diff_links.geojson.")] = False,
     download: Download = False,
     out: Out = OUT,
@@ -153,6 +156,9 @@ def diff(
             by=by or (),
             strategies=strategies.value,
             max_shift=max_shift,
+            free_times=free_times,
+            max_loss=max_loss,
+            modes=modes,
             jitter=jitter,
             seed=seed,
             threads=threads,

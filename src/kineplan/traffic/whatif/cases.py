@@ -64,6 +64,9 @@ def diff(
     jitter: float = 0,
     strategies: Strategies = "config",
     max_shift: float | None = None,
+    free_times: bool = False,
+    max_loss: float | None = None,
+    modes: bool = False,
     seed: int = 0,
     threads: int | None = None,
     executor: Executor | None = None,
@@ -80,7 +83,7 @@ def diff(
         by: The attributes of persons by which to report winners and losers. By default, those of few values.
         jitter: Minutes of noise on every activity's end in the days that are compared, as for `simulate`.
         strategies: For the objective "user", as for `run`.
-        max_shift: As for `plan`.
+        max_shift: As for `plan`. So are `free_times`, `max_loss` and `modes`, which only "system" heeds.
         seed: The first of them.
         threads: How many runs to make at once on this machine; by default one on each core.
         executor: Where the runs go instead. The result is the same.
@@ -94,7 +97,7 @@ def diff(
     for attribute in attributes:
         classes_of(next(iter(cities.values())).population, attribute)
     usual = {"system": USUAL_EPOCHS, "user": max(map(iterations_to_settle, cities.values()))}
-    rules = {"max_shift": max_shift}
+    rules = {"max_shift": max_shift, "free_times": free_times, "max_loss": max_loss, "modes": modes}
     study = _Study(loaded, usual if epochs is None else dict.fromkeys(usual, epochs), jitter, seed, rules)
     fewest = seeds if margin is None else min(max(seeds, FEWEST_SEEDS_FOR_MARGIN), max_seeds)
     tasks = list(product(range(seed, seed + (seeds if margin is None else max(seeds, max_seeds))), loaded))

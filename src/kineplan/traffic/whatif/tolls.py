@@ -12,20 +12,20 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
-from kineplan.parallel import thread_pool
+from kineplan.parallel import ONE_THREAD, thread_pool
 from kineplan.progress import progress_bar
 from kineplan.traffic import formats
-from kineplan.traffic.coevolution.regret import OFF_SCHEDULE_MINUTES
 from kineplan.traffic.coevolution.run import Strategies, run, with_strategies
 from kineplan.traffic.coevolution.schedule import iterations_to_settle, searchable
 from kineplan.traffic.coevolution.search import Coevolution
 from kineplan.traffic.loading import load
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import LinkWindows
+from kineplan.traffic.planning.expectation import REPORTING, day_seeds, expectation
+from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES
 from kineplan.traffic.planning.plan import plan
 from kineplan.traffic.results import Result
 from kineplan.traffic.simulation.day import Day
-from kineplan.traffic.simulation.simulator import Simulation
 from kineplan.traffic.whatif.prices import adapted_tolls, money_per_second
 
 TOLLS_FILE = "tolls.xml"
@@ -107,6 +107,9 @@ def design_tolls(
     epochs: int | None = None,
     strategies: Strategies = "config",
     max_shift: float | None = None,
+    free_times: bool = False,
+    max_loss: float | None = None,
+    modes: bool = False,
     seed: int = 0,
     threads: int | None = None,
     progress: bool = True,
@@ -120,6 +123,7 @@ def design_tolls(
         interval: The minutes for which each price holds.
         epochs: The iterations of each search. By default the config's, and at least 200.
         strategies: As for `run`, and so are `max_shift`, `threads` and `progress`.
+        free_times: For the optimum, as for `plan`. So are `max_loss` and `modes`.
         seed: That of the search in which the prices are adapted. The trial has the next.
     """
     if not SHORTEST_INTERVAL <= interval <= 1440:
@@ -142,7 +146,8 @@ def design_tolls(
     }
     untolled = run(free, iterations=iterations, **shared)
     tolled = run(replace(free, tolls=tolls), iterations=iterations, **shared) if len(tolls.link) else untolled
-    days = {"equilibrium": untolled.after, "tolled": tolled.after, "optimum": plan(free, **shared).after}
+    optimum = plan(free, free_times=free_times, max_loss=max_loss, modes=modes, **shared)
+    days = {"equilibrium": untolled.after, "tolled": tolled.after, "optimum": optimum.after}
     expected = {name: _expected_score(day) for name, day in days.items()}
     if expected["tolled"] <= expected["equilibrium"]:
         tolls = LinkWindows()
@@ -153,6 +158,6 @@ def design_tolls(
 
 
 def _expected_score(day: Day) -> float:
-    seeds = range(NOISY_DAYS * day.seed, NOISY_DAYS * (day.seed + 1))
-    days = (Simulation(day.scenario, day.plans, seed=each, jitter=OFF_SCHEDULE_MINUTES) for each in seeds)
-    return float(np.mean([each.finish().score_tolls_returned for each in days]))
+    seeds = day_seeds(day.seed, REPORTING, NOISY_DAYS)
+    figures = expectation(day, OFF_SCHEDULE_MINUTES, seeds, ONE_THREAD).headline
+    return figures.get("score_tolls_returned", figures["mean_score"])
