@@ -1,9 +1,14 @@
 """The options for traffic counts."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+CountsFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Traffic counts: MATSim's, or a table of link, time and volume."),
+]
 CountScale = Annotated[
     float | None,
     typer.Option(

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from kineplan.cli.counts import CountScale, CountsFile
 from kineplan.cli.options import OUT, Out, Seed, Threads, option
 from kineplan.cli.scenarios import Download, Name, PlansFile
 from kineplan.cli.traffic import CHECKPOINT, Events, GeoJson, TollsFile, day_files, on_request
@@ -37,6 +38,8 @@ def run(
     plans: PlansFile = None,
     download: Download = False,
     tolls: TollsFile = None,
+    counts: CountsFile = None,
+    count_scale: CountScale = None,
     events: Events = False,
     geojson: GeoJson = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")] = False,
@@ -55,7 +58,17 @@ def run(
             f"{checkpoint} is from a run that was cut short. Go on with it (--resume). {START_AFRESH}"
         )
     outputs = [*RUN_FILES, *day_files(events, geojson)]
-    city = prepare(scenario, out, outputs, plans=plans, download=download, tolls=tolls, threads=threads)
+    city = prepare(
+        scenario,
+        out,
+        outputs,
+        plans=plans,
+        download=download,
+        tolls=tolls,
+        counts=counts,
+        count_scale=count_scale,
+        threads=threads,
+    )
     try:
         result = traffic.run(
             city,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kineplan.cli.counts import CountScale, CountsFile
 from kineplan.cli.options import OUT, Out, Seed, Threads
 from kineplan.cli.scenarios import Download, Name, PlansFile
 from kineplan.cli.traffic_runs import Extra, deliver, prepare
@@ -127,6 +128,8 @@ def simulate(
     plans: PlansFile = None,
     download: Download = False,
     tolls: TollsFile = None,
+    counts: CountsFile = None,
+    count_scale: CountScale = None,
     jitter: Annotated[
         float, typer.Option(min=0, metavar="MINUTES", help="Gaussian noise on every activity's end (s.d.).")
     ] = 0,
@@ -138,7 +141,16 @@ def simulate(
     """Run one day as given."""
     from kineplan import traffic
 
-    city = prepare(scenario, out, day_files(events, geojson), plans=plans, download=download, tolls=tolls)
+    city = prepare(
+        scenario,
+        out,
+        day_files(events, geojson),
+        plans=plans,
+        download=download,
+        tolls=tolls,
+        counts=counts,
+        count_scale=count_scale,
+    )
     day = traffic.simulate(city, jitter=jitter, seed=seed)
     deliver(day, out, *on_request(day, events, geojson))
 

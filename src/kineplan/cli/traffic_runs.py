@@ -22,19 +22,27 @@ def prepare(
     *,
     plans: Path | None = None,
     tolls: Path | None = None,
+    counts: Path | None = None,
+    count_scale: float | None = None,
     inputs: Iterable[Path] = (),
     download: bool = False,
     threads: int | None = None,
 ) -> "Scenario":
     """Load and describe a scenario, and learn before the run whether `outputs` can be written."""
     from kineplan import traffic
-    from kineplan.traffic.formats.matsim.tables import run_names
+    from kineplan.traffic.formats.matsim.tables import COUNT_FILES, run_names
 
     with progress_bar("Reading", None):
         scenario = traffic.load(
-            name, plans=plans, tolls=tolls, download=download, threads=threads
+            name,
+            plans=plans,
+            tolls=tolls,
+            counts=counts,
+            count_scale=count_scale,
+            download=download,
+            threads=threads,
         ).with_inputs(*inputs)
-    names = list(outputs)
+    names = [*outputs, *(COUNT_FILES if scenario.counts else ())]
     claim(out, [*names, *run_names(scenario, names).values()], scenario.inputs)
     describe(scenario)
     return scenario

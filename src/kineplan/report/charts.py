@@ -94,6 +94,19 @@ class Bars:
 
 
 @dataclass(frozen=True, eq=False)
+class Scatter:
+    """Points over a common `x`, with the line on which a series equals it."""
+
+    title: str
+    x: ArrayLike
+    series: Mapping[str, ArrayLike]
+    _: KW_ONLY
+    names: Sequence[str]
+    """Of the points."""
+    x_label: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class HeatMap:
     """Values by row and time, from 0 to `top` on a square-root scale."""
 
@@ -186,7 +199,7 @@ class Map:
         return float(np.clip(200 / np.sqrt(len(self.network.link_ids)), 3.5, 9))
 
 
-Panel = Tiles | Table | Lines | Bars | HeatMap | Map
+Panel = Tiles | Table | Lines | Bars | Scatter | HeatMap | Map
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -210,7 +223,7 @@ class Section:
         return [panel for panel in self.panels if not isinstance(panel, Tiles | Table)]
 
 
-def series_colours(chart: Lines | Bars) -> list[str]:
+def series_colours(chart: Lines | Bars | Scatter) -> list[str]:
     """The colour of each series of `chart`."""
     first = chart.first_colour if isinstance(chart, Bars) else 0
     count = len(chart.series)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kineplan.report.charts import Bars, Lines, Section, Tile, Tiles, number
+from kineplan.report.counts import count_sections
 from kineplan.report.gains import gains, shift_histogram
 from kineplan.report.headlines import MEASURES, SCORE, headline_table, headline_tiles, size_of
 from kineplan.report.pages import Page
@@ -36,6 +37,7 @@ def day_page(day: Day) -> Page:
         f"{size_of(scenario)}; seed {day.seed}",
         [
             Section("answer", "The day in figures", f"{_FINISHED} {SCORE}", [tiles]),
+            *count_sections(day),
             days.map(),
             days.routes(),
             days.heat_maps(),

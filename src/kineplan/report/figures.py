@@ -20,6 +20,7 @@ from kineplan.report.charts import (
     Layer,
     Lines,
     Map,
+    Scatter,
     Section,
     clock,
     series_colours,
@@ -42,7 +43,7 @@ def figure(section: Section) -> Figure:
     tall = isinstance(panels[0][0], Map | HeatMap)
     page = Figure(figsize=((8, 11, 14)[columns - 1], rows * (5.2 if tall else 3.8)), layout="constrained")
     page.suptitle(_text(section.title), fontweight="bold")
-    draw: dict[type, Any] = {Lines: _lines, Bars: _bars, HeatMap: _heat_map, Map: _map}
+    draw: dict[type, Any] = {Lines: _lines, Bars: _bars, Scatter: _scatter, HeatMap: _heat_map, Map: _map}
     for place, panel in enumerate(panels, 1):
         axes = page.add_subplot(rows, columns, place)
         axes.spines[["top", "right"]].set_visible(False)
@@ -65,7 +66,7 @@ def _clock_axis(axes: Axes, low: float, high: float) -> None:
     axes.set_xticks(ticks, [clock(tick) for tick in ticks])
 
 
-def _finish(axes: Axes, chart: Lines | Bars, legend: dict[str, Any]) -> None:
+def _finish(axes: Axes, chart: Lines | Bars | Scatter, legend: dict[str, Any]) -> None:
     axes.set(title=_text(chart.title), xlabel=_text(chart.x_label), axisbelow=True)
     axes.grid(axis="y", color="0.9")
     axes.ticklabel_format(axis="y", style="plain", useOffset=False)
@@ -107,6 +108,16 @@ def _bars(axes: Axes, chart: Bars) -> None:
     slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(x, names, **(slant if len(names) * max(map(len, names)) > 50 else {}))
     axes.set_xlim(-0.5 - max(0, 3 - len(x)) / 2, len(x) - 0.5 + max(0, 3 - len(x)) / 2)
+    _finish(axes, chart, legend)
+
+
+def _scatter(axes: Axes, chart: Scatter) -> None:
+    legend = {}
+    for (name, values), colour in zip(chart.series.items(), series_colours(chart), strict=True):
+        legend[name] = axes.scatter(chart.x, values, 12, color=colour, alpha=0.5, linewidths=0)
+    top = 1.03 * max(axes.dataLim.x1, axes.dataLim.y1, 1)
+    axes.plot([0, top], [0, top], color=_INK, linestyle="--", linewidth=1)
+    axes.set(xlim=(0, top), ylim=(0, top))
     _finish(axes, chart, legend)
 
 

@@ -10,7 +10,19 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from kineplan import __version__
-from kineplan.report.charts import HEAT, MARKED, ROAD, Bars, Layer, Lines, Map, Panel, Section, series_colours
+from kineplan.report.charts import (
+    HEAT,
+    MARKED,
+    ROAD,
+    Bars,
+    Layer,
+    Lines,
+    Map,
+    Panel,
+    Scatter,
+    Section,
+    series_colours,
+)
 
 
 def render(title: str, subtitle: str, sections: Sequence[Section], notes: Sequence[str]) -> str:
@@ -46,7 +58,7 @@ def _asset(name: str) -> str:
 
 def _chart(panel: Panel) -> dict[str, Any]:
     data = _map(panel) if isinstance(panel, Map) else {name: _plain(v) for name, v in vars(panel).items()}
-    if isinstance(panel, Lines | Bars):
+    if isinstance(panel, Lines | Bars | Scatter):
         data["palette"] = series_colours(panel)
     return {"kind": type(panel).__name__, **data}
 

@@ -1,6 +1,7 @@
 """The page of `run`."""
 
 from kineplan.report.charts import Bars, Lines, Section
+from kineplan.report.counts import count_sections
 from kineplan.report.gains import gains
 from kineplan.report.headlines import MEASURES, SCORE, headline_table, headline_tiles, size_of
 from kineplan.report.pages import Page
@@ -20,6 +21,7 @@ def run_page(result: RunResult) -> Page:
             _answer(result, *days.days),
             _iterations(result),
             _modes(result, *days.days),
+            *count_sections(result.after),
             days.map(),
             days.routes(),
             days.heat_maps(),

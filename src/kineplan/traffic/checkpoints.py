@@ -18,7 +18,16 @@ from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.scenario import Scenario
 
 START_AFRESH = "To start afresh, delete it or choose another output folder (--out)."
-_WITHOUT_EFFECT = ("name", "notes", "inputs", "original", "person_details", "activity_details", "edits")
+_WITHOUT_EFFECT = (
+    "counts",
+    "name",
+    "notes",
+    "inputs",
+    "original",
+    "person_details",
+    "activity_details",
+    "edits",
+)
 
 Fingerprint = dict[str, str]
 

@@ -1,4 +1,4 @@
-// Line charts, bar charts and heat maps, as SVG.
+// Line charts, bar charts, scatter plots and heat maps, as SVG.
 
 const HEIGHT = 240, TOP = 8, RIGHT = 18, LETTER = 7, INK = "#1c2430", RULE = "#e3e6ea";
 const CLOCK_STEPS = [1, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720, 1440].map((minutes) => 60 * minutes);
@@ -113,6 +113,25 @@ function drawBars(figure, chart) {
       return i >= 0 && i < count && [chart.categories[i], ...readings(chart, i, spread)];
     };
     return { parts, describe, height: HEIGHT + slant };
+  });
+}
+
+function drawScatter(figure, chart) {
+  mount(figure, chart, seriesKeys(chart), (width) => {
+    const high = known([chart.x, ...chart.series.map(([, ys]) => ys)]).reduce((most, v) => Math.max(most, v), 1);
+    const { y, left, right, bottom, parts } = frame(chart, [0, high], width), x = scale(0, high, left, right);
+    const r = chart.x.length > 300 ? 1.8 : 3;
+    parts.push(...xAxis(x, 0, high, bottom, false));
+    chart.series.forEach(([, ys], j) =>
+      ys.forEach((v, i) => parts.push(svg("circle", { cx: x(chart.x[i]), cy: y(v), r, fill: chart.palette[j], opacity: 0.5 }))),
+    );
+    parts.push(line(x(0), y(0), x(high), y(high), INK, { "stroke-dasharray": "5 4" }));
+    const describe = (across, down) => {
+      const away = chart.x.map((v, i) => Math.min(...chart.series.map(([, ys]) => Math.hypot(x(v) - across, y(ys[i]) - down))));
+      const i = away.reduce((best, each, j) => (each < away[best] ? j : best), 0);
+      return away[i] < 20 && [chart.names[i], `${chart.x_label}: ${number(chart.x[i])}`, ...readings(chart, i)];
+    };
+    return { parts, describe };
   });
 }
 

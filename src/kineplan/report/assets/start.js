@@ -1,4 +1,4 @@
-const DRAW = { Lines: drawLines, Bars: drawBars, HeatMap: drawHeatMap, Map: drawMap };
+const DRAW = { Lines: drawLines, Bars: drawBars, Scatter: drawScatter, HeatMap: drawHeatMap, Map: drawMap };
 
 // Settles once all is drawn.
 const drawn = Promise.all(

@@ -120,6 +120,8 @@ class RunResult(Result):
         if len(shares.columns) > 1:
             each = (f"{mode} {share.iloc[0]:.1%} to {share.iloc[-1]:.1%}" for mode, share in shares.items())
             paragraphs.append(f"Trips by mode: {', '.join(each)}.")
+        if self.after.count_fit:
+            paragraphs.append(str(self.after.count_fit))
         if self.interrupted:
             paragraphs.append(f"Interrupted after {self.iterations} iterations.")
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kineplan.traffic.base.frozen import Frozen
+from kineplan.traffic.model.counts import Counts
 from kineplan.traffic.model.link_changes import LinkChanges
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.parameters import Scoring, Settings, Teleport, TripRules
@@ -39,6 +40,8 @@ class Scenario(Frozen):
     """Those that legs drive, with the standard car first."""
     timetable: Timetable | None = None
     transit_router: RouterSettings = field(default_factory=RouterSettings)
+    counts: Counts | None = None
+    """What was counted in the real city. Simulated days are compared with it."""
     notes: tuple[str, ...] = ()
     """What the user should know before a run, such as settings that are not modelled."""
     inputs: tuple[Path, ...] = ()

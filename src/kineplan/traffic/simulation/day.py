@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from kineplan.traffic import frames
 from kineplan.traffic.base.arrays import finite_mean
 from kineplan.traffic.formats.matsim.tables import add_tables
+from kineplan.traffic.records.count_fit import CountFit, count_fit
 from kineplan.traffic.records.day_record import DayRecord
 from kineplan.traffic.records.modes import mode_shares
 from kineplan.traffic.results import Result
@@ -40,6 +41,11 @@ class Day(DayRecord, Result):
         return frames.links(self)
 
     @property
+    def count_fit(self) -> CountFit | None:
+        """The day against the scenario's counts; None if it has none."""
+        return count_fit(self)
+
+    @property
     def headline(self) -> dict[str, Any]:
         figures = {
             "mean_score": self.mean_score,
@@ -63,11 +69,15 @@ class Day(DayRecord, Result):
             "mode_shares": mode_shares(self),
             "mean_toll": self.mean_by_person(self.tolls_paid),
             "forced_moves": self.forced_moves,
+            **({"counts": self.count_fit.summary} if self.count_fit else {}),
             "notes": list(self.scenario.notes),
         }
 
     def figures(self) -> dict[str, dict[str, Any]]:
         return {"day": self.headline}
+
+    def __repr__(self) -> str:
+        return super().__repr__() + (f"\n\n{self.count_fit}" if self.count_fit else "")
 
     def write_files(self, folder: Path) -> None:
         add_tables(self, folder)

@@ -19,6 +19,7 @@ from kineplan.traffic.formats.matsim.change_events import change_events_xml
 from kineplan.traffic.formats.matsim.config import Config, named_file, stamps
 from kineplan.traffic.formats.matsim.config_writing import ConfigDocument
 from kineplan.traffic.formats.matsim.copies import person_copies, vehicle_copies, with_copies
+from kineplan.traffic.formats.matsim.counts import counts_xml
 from kineplan.traffic.formats.matsim.network_writing import network_xml
 from kineplan.traffic.formats.matsim.plans_writing import plans_xml
 from kineplan.traffic.formats.matsim.return_links import checked_modes, with_return_links
@@ -117,6 +118,7 @@ class _Export:
             self._add_other_files()
         else:
             self.config.add_defaults(scenario)
+        self._add_counts()
         if not (self.as_read and scenario.replanning == self.as_read.replanning):
             self.config.set_replanning(scenario)
         self.config.set_edits(scenario.edits)
@@ -182,6 +184,18 @@ class _Export:
             self.files[TOLLS] = tolls_xml(tolls, self.scenario.network)
         if TOLLS in self.files:
             self.config.set_tolls(TOLLS)
+
+    def _add_counts(self) -> None:
+        """Those that the config named have been copied."""
+        counts = self.scenario.counts
+        if counts is None or (self.as_read and counts is self.as_read.counts):
+            return
+        if given := self._given_file("counts", "inputCountsFile"):
+            self.files = {name: content for name, content in self.files.items() if content != given}
+        name = self._free_name("counts.xml.gz")
+        self.files[name] = counts_xml(counts, self.scenario.settings)
+        scale = counts.scale_under(self.scenario.settings)
+        self.config.set("counts", inputCountsFile=name, countsScaleFactor=scale, inputCRS=None)
 
     def _add_other_files(self) -> None:
         """Copy every other file that the config names into the one folder."""

@@ -10,6 +10,7 @@ from kineplan.traffic.formats.crs import in_degrees
 from kineplan.traffic.formats.matsim.change_events import read_changes
 from kineplan.traffic.formats.matsim.config import Config, find_config, stamps
 from kineplan.traffic.formats.matsim.coordinates import declared_system, in_global_system, transformed
+from kineplan.traffic.formats.matsim.counts import counts_of_config
 from kineplan.traffic.formats.matsim.demand import completed, located_steps, with_links_for_modes
 from kineplan.traffic.formats.matsim.edit_record import read_record
 from kineplan.traffic.formats.matsim.network import read_network
@@ -57,6 +58,8 @@ def read_scenario(
         fleet = private_fleet(config, problems)
     if network:
         supply = _supply(config, network, problems)
+        supply["counts"], notes = counts_of_config(config["counts"], network, settings)
+        problems.notes += notes
     with problems.carry_on():
         plans_file = config["plans"].needed_file("inputPlansFile") if plans is None else Path(plans)
         steps, points = located_steps(config, plans_file, network, settings, replanning, problems)

@@ -12,6 +12,7 @@ from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.network_writing import network_xml
 from kineplan.traffic.formats.xmlfile import with_clocks
 from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.records.count_fit import count_fit
 from kineplan.traffic.records.day_record import DayRecord
 
 if TYPE_CHECKING:
@@ -25,6 +26,10 @@ ACTIVITIES = "output_activities.csv.gz"
 LINKS = "output_links.csv.gz"
 NETWORK = "output_network.xml.gz"
 DAY_FILES = (TRIPS, PERSONS, LEGS, ACTIVITIES, LINKS, NETWORK)
+COUNTS = "counts_compared.csv"
+STATIONS = "counts_by_station.csv"
+COUNT_FILES = (COUNTS, STATIONS)
+"""What a day writes besides, if its scenario has counts."""
 _ROWS_PER_BLOCK = 50_000
 
 
@@ -56,6 +61,9 @@ def add_tables(day: DayRecord, folder: Path, **by_person: "np.ndarray") -> None:
         write_table(frames.persons(day, **by_person), folder / PERSONS, separator=";")
         write_table(frames.links(day, hourly=True), folder / LINKS, separator=";")
         xmlfile.write_text(folder / NETWORK, network_xml(day.scenario.network))
+        if fit := count_fit(day):
+            write_table(with_clocks(fit.table, "start", "end").round(2), folder / COUNTS)
+            write_table(fit.stations.round(2), folder / STATIONS)
 
 
 def run_names(scenario: Scenario, names: Iterable[str]) -> dict[str, str]:
