@@ -11,11 +11,11 @@ from kineplan.parallel import ONE_THREAD
 from kineplan.traffic.coevolution import selectors
 from kineplan.traffic.coevolution.mean_times import mean_times
 from kineplan.traffic.coevolution.mode_choice import ModeOptions, change_subtours, change_trips
-from kineplan.traffic.coevolution.roads import roads_of
 from kineplan.traffic.coevolution.router import REQUEST, conditions_of, find_routes
 from kineplan.traffic.coevolution.schedule import STRATEGIES, Schedule
 from kineplan.traffic.coevolution.search import Coevolution
 from kineplan.traffic.model.replanning import STANDARD, Annealing, Replanning, Strategy
+from kineplan.traffic.routing.roads import roads_of
 
 CAR, BIKE, WALK, PT, TAXI = range(5)
 LETTERS = "cbwpt"

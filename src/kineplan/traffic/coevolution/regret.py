@@ -14,9 +14,10 @@ from kineplan.progress import progress_bar
 from kineplan.traffic.base.arrays import Floats, Indices, Records
 from kineplan.traffic.coevolution.mean_times import added_waits, averaged
 from kineplan.traffic.coevolution.rerouting import route_requests
-from kineplan.traffic.coevolution.roads import Roads, roads_of
 from kineplan.traffic.coevolution.router import DRIVE, conditions_of, drive_routes, find_routes
 from kineplan.traffic.model.choices import may_move_times
+from kineplan.traffic.routing.graph import Graph
+from kineplan.traffic.routing.roads import roads_of
 from kineplan.traffic.scoring.rules import Rules, leg_rules, scoring_rules
 from kineplan.traffic.scoring.utility import night_score, stay_score
 from kineplan.traffic.simulation.day import Day
@@ -88,7 +89,7 @@ class _Responder:
         waits = waits._replace(sums=gaussian_filter1d(waits.sums, SMOOTHING_BINS, axis=0, truncate=2))
         self.conditions = conditions_of(scenario, averaged(waits, BIN_SECONDS))
         self.rates = leg_rules(scenario, day.plans.legs)
-        self.roads: dict[str, Roads] = {}
+        self.roads: dict[str, Graph] = {}
         self.may_move = may_move_times(scenario)
         steps = int(minutes / STEP_MINUTES)
         self.shifts = 60.0 * STEP_MINUTES * np.arange(-steps, steps + 1)

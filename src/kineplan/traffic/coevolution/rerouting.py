@@ -13,7 +13,6 @@ from kineplan.traffic.base.arrays import Floats, Indices, Offsets
 from kineplan.traffic.coevolution.mean_times import MeanTimes
 from kineplan.traffic.coevolution.memory import Memory
 from kineplan.traffic.coevolution.mode_choice import NONE, ModeOptions
-from kineplan.traffic.coevolution.roads import Roads, roads_of
 from kineplan.traffic.coevolution.router import REQUEST, Conditions, conditions_of, find_routes
 from kineplan.traffic.coevolution.trip_pool import TripPool, trip_facts
 from kineplan.traffic.model.choices import goes_by_timetable, places, rules_for, trip_modes
@@ -22,6 +21,8 @@ from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.replanning import SINGLE_TRIP_CHANGES
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.routing.filling import MOST_SECONDS_PER_METRE, router_weights
+from kineplan.traffic.routing.graph import Graph
+from kineplan.traffic.routing.roads import roads_of
 from kineplan.traffic.routing.trips import possible, trips_by_mode
 from kineplan.traffic.scoring.rules import scoring_rules
 
@@ -38,7 +39,7 @@ class Router:
     def __init__(self, scenario: Scenario, strategies: set[str], workers: Workers) -> None:
         self._scenario = scenario
         self._workers = workers
-        self._roads: dict[str, Roads] = {}
+        self._roads: dict[str, Graph] = {}
         replanning = scenario.replanning
         legs = scenario.plans.legs
         given = trip_modes(scenario, legs)

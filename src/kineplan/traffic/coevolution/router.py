@@ -14,12 +14,11 @@ from kineplan.parallel import Workers, run_tasks
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, Record, Records, offsets
 from kineplan.traffic.base.heap import Heap, pop, push
 from kineplan.traffic.coevolution.mean_times import MeanTimes, delay
-from kineplan.traffic.coevolution.roads import DEAD_END, Roads, lower_bound
 from kineplan.traffic.model.drive_times import DriveTimes, drive_time, drive_times
 from kineplan.traffic.model.links import link_parameters
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import AreaTolls, CordonTolls, StepFunctions, look_up
-from kineplan.traffic.routing.graph import TICKS
+from kineplan.traffic.routing.graph import DEAD_END, TICKS, Graph, lower_bound
 
 REQUESTS_PER_TASK = 512
 
@@ -80,7 +79,7 @@ def conditions_of(scenario: Scenario, times: MeanTimes) -> Conditions:
     return Conditions(times, drive_times(scenario), link_parameters(scenario).tolls, *kind)
 
 
-def find_routes(roads: Roads, conditions: Conditions, requests: Records, workers: Workers) -> Found:
+def find_routes(roads: Graph, conditions: Conditions, requests: Records, workers: Workers) -> Found:
     """The cheapest route for each of one or more `REQUEST`s."""
     tasks = np.split(requests, range(REQUESTS_PER_TASK, len(requests), REQUESTS_PER_TASK))
     done = run_tasks(_route_task, (roads, conditions), tasks, executor=workers.pool, threads=1)
@@ -89,7 +88,7 @@ def find_routes(roads: Roads, conditions: Conditions, requests: Records, workers
     return Found(offsets(np.concatenate([np.diff(each.first) for each in parts])), *columns)
 
 
-def _route_task(shared: tuple[Roads, Conditions], requests: Records) -> list[Found]:
+def _route_task(shared: tuple[Graph, Conditions], requests: Records) -> list[Found]:
     roads, conditions = shared
     vertices = len(roads.first)
     parts = []
@@ -104,7 +103,7 @@ def _route_task(shared: tuple[Roads, Conditions], requests: Records) -> list[Fou
 
 
 @lean_kernel
-def _route_all(roads: Roads, conditions: Conditions, search: _Search, requests: Records, found: Found) -> int:
+def _route_all(roads: Graph, conditions: Conditions, search: _Search, requests: Records, found: Found) -> int:
     """Route until `found` may be full, and return how many requests are done."""
     for number in range(len(requests)):
         request = requests[number]
@@ -122,7 +121,7 @@ def _route_all(roads: Roads, conditions: Conditions, search: _Search, requests: 
 
 
 @part
-def _search(roads: Roads, conditions: Conditions, search: _Search, request: Record, number: int) -> bool:
+def _search(roads: Graph, conditions: Conditions, search: _Search, request: Record, number: int) -> bool:
     """Label vertices in the order of their cost plus a bound on the rest.
 
     Return whether the goal is reached.
@@ -223,7 +222,7 @@ def _toll(conditions: Conditions, link: int, time: float, before: int, is_start:
 
 
 @inline
-def _trace_back(roads: Roads, search: _Search, origin: int, links: Indices) -> int:
+def _trace_back(roads: Graph, search: _Search, origin: int, links: Indices) -> int:
     """Write down the route to the goal, and return its length."""
     length = 0
     vertex = len(search.labels) - 1

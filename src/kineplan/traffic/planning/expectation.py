@@ -6,12 +6,14 @@ import numpy as np
 
 from kineplan.parallel import Workers, run_tasks
 from kineplan.traffic.base.arrays import Floats
+from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.planning.ledger.spillback import gridlock_share
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation
 
 JUDGING, REPORTING = range(2)
 """The purposes of noisy days. Plans are chosen on the ones, so only the others show them without bias."""
+MOST_PERSON_DAYS = 800_000
 
 
 class Expectation(NamedTuple):
@@ -40,6 +42,11 @@ def expectation(punctual: Day, jitter: float, seeds: list[int], workers: Workers
         gridlock_share=max(day.gridlock_share for day in days),
         days=len(days),
     )
+
+
+def affordable_days(scenario: Scenario, wanted: int) -> int:
+    """In a very large population a day takes long, and a few give the means well."""
+    return min(wanted, max(2, MOST_PERSON_DAYS // len(scenario.population)))
 
 
 def day_seeds(seed: int, purpose: int, count: int) -> list[int]:

@@ -80,7 +80,7 @@ class PlannerOptions:
     """The factor on the lower bounds of A*. At 1 the search is exact, and much slower."""
     heuristic_growth: float = 0.35
     """It grows by so much for each time that the present route's excess cost holds the empty road's time."""
-    visits_per_second: float = 1.5
+    visits_per_second: float = 0.7
     """The vertices that a search may visit for each second that it could save."""
 
     # Spillback and gridlock

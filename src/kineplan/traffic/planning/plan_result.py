@@ -17,7 +17,13 @@ from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.planning.changes import Changes
 from kineplan.traffic.planning.checkpoint import EpochFigures
 from kineplan.traffic.planning.empty_road import EmptyRoadDay
-from kineplan.traffic.planning.expectation import REPORTING, Expectation, day_seeds, expectation
+from kineplan.traffic.planning.expectation import (
+    REPORTING,
+    Expectation,
+    affordable_days,
+    day_seeds,
+    expectation,
+)
 from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES, Request
 from kineplan.traffic.planning.weights import loss_limit
 from kineplan.traffic.results import Result
@@ -163,7 +169,7 @@ def plan_result(
 ) -> PlanResult:
     """Compare two punctual days' plans on so many noisy `days`."""
     scenario = after.scenario
-    seeds = day_seeds(request.seed, REPORTING, days)
+    seeds = day_seeds(request.seed, REPORTING, affordable_days(scenario, days))
     expected_before = expectation(before, request.jitter, seeds, workers)
     expected = expectation(after, request.jitter, seeds, workers)
     gain = expected.score - expected_before.score

@@ -10,6 +10,7 @@ import numpy as np
 from kineplan.parallel import Workers
 from kineplan.traffic.base.arrays import Indices
 from kineplan.traffic.base.frozen import frozen
+from kineplan.traffic.model.checks import vouch_for
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.planning.checkpoint import EpochFigures, Progress
@@ -19,7 +20,13 @@ from kineplan.traffic.planning.choice.planner import Planner, expected_times
 from kineplan.traffic.planning.choice.preferred_times import total_shift_cost
 from kineplan.traffic.planning.choice.ways import WayFinder
 from kineplan.traffic.planning.empty_road import empty_road_day
-from kineplan.traffic.planning.expectation import JUDGING, Expectation, day_seeds, expectation
+from kineplan.traffic.planning.expectation import (
+    JUDGING,
+    Expectation,
+    affordable_days,
+    day_seeds,
+    expectation,
+)
 from kineplan.traffic.planning.given_plans import cut_off, moved_ends, with_given_plans
 from kineplan.traffic.planning.ledger.spillback import gridlock_share
 from kineplan.traffic.planning.options import Request
@@ -38,7 +45,7 @@ JUDGED_PERSON_DAYS = 8000
 MOST_JUDGED_DAYS = 8
 """but on no more than these."""
 GIVEN_DAYS = 4
-"""Each person's score with her given plan is the mean over at least so many."""
+"""Each person's score with her given plan is the mean over so many, or over more if an epoch has more."""
 MOST_RESCUES = 3
 """How often in an epoch those whom it cuts off get their given plans back."""
 DRAWING, ROUTING = range(2)
@@ -93,8 +100,8 @@ class Search:
         self.loss_limit = loss_limit(scenario, request.max_loss)
         expected = self.expect(before)
         self._given_score = expected.score
-        if self.loss_limit < np.inf and expected.days < GIVEN_DAYS:
-            seeds = day_seeds(before.seed, JUDGING, GIVEN_DAYS)
+        seeds = day_seeds(before.seed, JUDGING, affordable_days(scenario, GIVEN_DAYS))
+        if self.loss_limit < np.inf and expected.days < len(seeds):
             self._given_score = expectation(before, request.jitter, seeds, workers).score
         self.given_merit = self.merit(before, expected)
         idle = np.ones(persons, np.int32)
@@ -125,6 +132,7 @@ class Search:
 
     def run_epoch(self) -> None:
         plans, drawn = self._propose(self)
+        vouch_for(self.before.scenario, plans.legs)
         self.empty_road_plans = None
         day = self.day_that_cuts_nobody_off(plans)
         expected = self.expect(day)

@@ -10,8 +10,6 @@ Cars that have queued together do not hold each other up again. So a car pays on
 than on the link before.
 """
 
-import numpy as np
-
 from kineplan.compiled import inline, uint64
 from kineplan.traffic.routing.ledger import LOAD_STEP, LOAD_STEPS, Ledger
 
@@ -44,19 +42,19 @@ def smoothing_change(
     step, next_step, share = _steps_round(ready)
     flow = ledger.load[number, step] * (1 - share) + ledger.load[number, next_step] * share
     load = max(0.0, flow * headway * (1 / LOAD_STEP))
-    mean = _marginal_delay(load, headway)
+    mean = _marginal_delay(load, headway, ledger.links[number].load_allowance)
     return max(0.0, mean - paid) - min(quoted, LONGEST_CHANCE_QUEUE * headway), mean
 
 
 @inline
-def _marginal_delay(load: float, headway: float) -> float:
+def _marginal_delay(load: float, headway: float, allowance: float) -> float:
     """That of an M/D/1 queue, which would be endless at capacity.
 
     A real one has only a `LOAD_STEP` or so to grow in, as if it had the capacity for one more standard
-    deviation of the cars that come in that time.
+    deviation of the cars that come in that time. The `allowance` is the factor that this puts on the load.
     """
     served = min(load, 1.0)
-    spare = 1 - served / (1 + np.sqrt(headway * (1 / LOAD_STEP)))
+    spare = 1 - served * allowance
     return headway * load * max(load, 1.0) * (2 - served) / (2 * spare * spare)
 
 

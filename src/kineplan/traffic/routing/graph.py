@@ -7,7 +7,7 @@ the beginning of a banned sequence is at a vertex of its own, which lacks the ar
 inequality these bound the time between any two nodes from below, which directs the A* search.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,17 @@ from kineplan.compiled import inline
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets, Records
 from kineplan.traffic.base.frozen import frozen, once_each
 from kineplan.traffic.model.network import Network
-from kineplan.traffic.model.scenario import Scenario
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 LANDMARKS = 16
 TICKS = 1024
 """Parts of a second in which the router compares routes."""
 OUT_OF_REACH = 1e6
 """Seconds that stand for "no way" in the landmark tables."""
+JUNCTION, DEAD_END = -1, -2
+"""In place of the arc that must follow."""
 ARC = np.dtype([("head", "i4"), ("link", "i4"), ("seconds", "f4"), ("metres", "f4")])
 
 
@@ -33,8 +37,12 @@ class Graph(NamedTuple):
     """The vertex at the end of each link, for a car that starts on it."""
     before: Indices
     """The node at the start of each link."""
-    potential: Indices
-    """By vertex, the ticks from each landmark and minus those to it."""
+    onward: Indices
+    """By arc, the only one that it makes sense to take next, or `JUNCTION` or `DEAD_END`."""
+    potential: np.ndarray
+    """By vertex, the time from each landmark and minus that to it, in whole units and up to a constant."""
+    unit: float
+    """In seconds."""
 
 
 @once_each
@@ -42,16 +50,6 @@ def road_graph(network: Network) -> Graph:
     """The cars' graph, whose arcs take the simulator's whole seconds."""
     graph = graph_over(network, network.car, network.banned_turns)
     return with_seconds(graph, network.free_seconds)
-
-
-@once_each
-def main_mode_graph(scenario: Scenario) -> Graph:
-    """The same over the links of all main modes. It keeps the cars' banned turns."""
-    network = scenario.network
-    usable = network.open_to_any(scenario.settings.main_modes)
-    if np.array_equal(usable, network.car):
-        return road_graph(network)
-    return with_seconds(graph_over(network, usable, network.banned_turns), network.free_seconds)
 
 
 def with_seconds(graph: Graph, seconds: Floats) -> Graph:
@@ -66,6 +64,8 @@ def graph_over(
     usable: Flags,
     banned_turns: tuple[tuple[int, ...], ...] = (),
     seconds: Floats | None = None,
+    *,
+    landmarks: bool = True,
 ) -> Graph:
     """The graph of the `usable` links, whose arcs take these `seconds`, by default length / freespeed."""
     if seconds is None:
@@ -80,7 +80,11 @@ def graph_over(
     arcs["seconds"] = seconds[arcs["link"]]
     arcs["metres"] = network.length[arcs["link"]]
     first = np.searchsorted(tail, np.arange(len(node) + 1)).astype(np.int32)
-    return frozen(Graph(first, arcs, after, network.from_node, _potentials(network, links, seconds)[node]))
+    onward = np.full(len(arcs), JUNCTION, np.int32)
+    potential = (
+        _potentials(network, links, seconds)[node] if landmarks else np.zeros((len(node), 0), np.int32)
+    )
+    return frozen(Graph(first, arcs, after, network.from_node, onward, potential, 1 / TICKS))
 
 
 @inline
@@ -88,11 +92,12 @@ def lower_bound(graph: Graph, vertex: int, target: int) -> float:
     """Seconds that no way from `vertex` to `target` can beat."""
     there = graph.potential[target]
     here = graph.potential[vertex]
-    bound = np.int32(0)
+    whole = graph.potential.dtype.type
+    bound = whole(0)
     # A length that the compiler cannot see makes it use vector instructions.
     for landmark in range(len(here)):
-        bound = max(bound, np.int32(there[landmark] - here[landmark]))
-    return bound / TICKS
+        bound = max(bound, whole(there[landmark] - here[landmark]))
+    return bound * graph.unit
 
 
 def _turn_vertices(
@@ -120,16 +125,23 @@ def _turn_vertices(
     return after, np.array(node, np.int32), np.array(arcs, np.int32).reshape(-1, 3)
 
 
-def _potentials(network: Network, links: Offsets, seconds: Floats) -> Indices:
-    """Choose landmarks far from each other in the largest connected part, and measure from and to them."""
+def node_matrix(network: Network, links: np.ndarray, seconds: Floats) -> "csr_array":
+    """The seconds from node to node by the fastest of `links` that joins them."""
     from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import connected_components, dijkstra
 
     nodes = len(network.node_ids)
     links = links[np.argsort(seconds[links], kind="stable")]
     ends = network.from_node[links].astype(np.int64) * nodes + network.to_node[links]
-    links = links[np.unique(ends, return_index=True)[1]]  # Of parallel links, the fastest.
-    forward = csr_array((seconds[links], (network.from_node[links], network.to_node[links])), (nodes, nodes))
+    links = links[np.unique(ends, return_index=True)[1]]
+    return csr_array((seconds[links], (network.from_node[links], network.to_node[links])), (nodes, nodes))
+
+
+def _potentials(network: Network, links: Offsets, seconds: Floats) -> Indices:
+    """Choose landmarks far from each other in the largest connected part, and measure from and to them."""
+    from scipy.sparse.csgraph import connected_components, dijkstra
+
+    nodes = len(network.node_ids)
+    forward = node_matrix(network, links, seconds)
     backward = forward.T.tocsr()
     _, component = connected_components(forward, connection="strong")
     remoteness = np.where(component == np.bincount(component).argmax(), np.inf, -1.0)

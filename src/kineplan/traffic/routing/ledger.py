@@ -60,6 +60,7 @@ LINK = np.dtype(
         ("room", "i4"),
         ("headway", "f4"),
         ("drive", "f4"),
+        ("load_allowance", "f4"),  # See `chance_queues`.
         ("safe_wait", "f4"),  # The longest wait with which the queue stays clear of the link's start.
         ("spillback_cost", "f4"),  # The harm of each second beyond that.
         ("stale", "?"),  # Whether its entries must be rebuilt before it can quote.
@@ -148,6 +149,7 @@ def empty_ledger(scenario: Scenario) -> Ledger:
     parameters = link_parameters(scenario)
     ledger = free_flow_ledger(scenario.network)
     ledger.links["headway"] = parameters.headway
+    ledger.links["load_allowance"] = 1 / (1 + np.sqrt(parameters.headway / LOAD_STEP))
     ledger.links["varies"][scenario.capacity_factors.link] = True
     ledger.links["varies"][scenario.tolls.link] = True
     ledger.links["varies"][scenario.speed_changes.link] = True

@@ -10,7 +10,14 @@ from kineplan.traffic.base.arrays import Floats, Indices, Offsets, gather, offse
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.routing.graph import Graph, road_graph, with_seconds
 from kineplan.traffic.routing.ledger import Ledger, Vehicle, free_flow_ledger
-from kineplan.traffic.routing.search import CostWeights, Search, SearchLimits, find_route, new_search
+from kineplan.traffic.routing.search import (
+    CostWeights,
+    Search,
+    SearchLimits,
+    cost_of_found,
+    find_route,
+    new_search,
+)
 
 TRIPS_PER_TASK = 2048
 
@@ -104,7 +111,7 @@ def _route_trips(roads: _Roads, search: Search, trips: Indices, found: Routes) -
             time = float(trips[trip, 2])
             begins = find_route(graph, ledger, search, vehicle, weights, limits, origin, destination, time)
             route = search.route[begins:]
-            found.seconds[trip] = search.labels[-1].cost
+            found.seconds[trip] = cost_of_found(search)
         at = found.first[trip]
         if at + len(route) > len(found.links):
             return trip

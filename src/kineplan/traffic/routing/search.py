@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, part
-from kineplan.traffic.base.arrays import Indices, Records
+from kineplan.compiled import inline, int64, part
+from kineplan.traffic.base.arrays import Indices, Record, Records
 from kineplan.traffic.base.heap import Heap, pop, push
 from kineplan.traffic.routing.chance_queues import smoothing_change
-from kineplan.traffic.routing.graph import OUT_OF_REACH, TICKS, Graph, lower_bound
+from kineplan.traffic.routing.graph import DEAD_END, JUNCTION, OUT_OF_REACH, TICKS, Graph, lower_bound
 from kineplan.traffic.routing.ledger import (
     NO_FOLLOWER,
     Ledger,
@@ -36,7 +36,8 @@ LABEL = np.dtype(
         ("paid", "f4"),  # As in `smoothing_change`.
         ("follower", "i4"),
         ("parent", "i4"),
-        ("link", "i4"),
+        ("arc", "i4"),  # The first on the way from there,
+        ("link", "i4"),  # and the last link.
         ("search", "i4"),  # The number of the search that wrote this label; minus it once the label is final.
     ]
 )
@@ -60,14 +61,14 @@ class SearchLimits(NamedTuple):
     most_visits: float = np.inf
     """How many vertices to visit before giving up."""
     most_cost: float = np.inf
-    """A way whose cost and estimate of the rest add up to more is not followed."""
+    """A way is not followed if its cost and the estimate up to the last link add up to more."""
 
 
 class Search(NamedTuple):
     """One thread's working memory."""
 
     labels: Records
-    """By vertex. The last is the goal's."""
+    """By vertex. Then the goal's, and one for the way that is being tried."""
     heap: Heap
     route: Indices
     """The last route found fills the end of this."""
@@ -77,7 +78,13 @@ def new_search(graph: Graph, spare_links: int = 0) -> Search:
     """Memory for searches on `graph`, with room for `spare_links` before the route that is found."""
     vertices = len(graph.first)
     heap = np.zeros(len(graph.arcs) + 3, np.int64)
-    return Search(np.zeros(vertices, LABEL), heap, np.empty(vertices + 1 + spare_links, np.int32))
+    return Search(np.zeros(vertices + 1, LABEL), heap, np.empty(len(graph.arcs) + 2 + spare_links, np.int32))
+
+
+@inline
+def cost_of_found(search: Search) -> float:
+    """That of the last route; infinite if there was none."""
+    return search.labels[-2].cost
 
 
 @part
@@ -94,26 +101,28 @@ def find_route(
 ) -> int:
     """Find the cheapest route for a car that crosses the end of the link `origin` at `time`.
 
-    Return where it begins in `search.route`: at the end, if there is none. The goal's label holds its cost.
+    Return where it begins in `search.route`: at the end, if there is none.
     """
     labels = search.labels
     heap = search.heap
-    goal = len(labels) - 1
+    way = labels[-1]
     start = graph.after[origin]
     target = graph.before[destination]
     number = _begin(search, start, origin, time)
     visited = 0
     while heap[0] and visited < limits.most_visits:
         vertex = pop(heap)
-        if vertex == goal:
-            return _trace_back(search, start, origin)
         here = labels[vertex]
         if here.search != number:
             continue
         here.search = -number
         visited += 1
-        for arc in graph.arcs[graph.first[vertex] : graph.first[vertex + 1]]:
-            head = goal if arc.link == destination else arc.head
+        for first_arc in range(graph.first[vertex], graph.first[vertex + 1]):
+            last_arc, free_cost = _to_next_choice(graph, first_arc, weights, start, target, destination)
+            if last_arc == DEAD_END:
+                continue
+            arrives = graph.arcs[last_arc].link == destination
+            head = len(labels) - 2 if arrives else int64(graph.arcs[last_arc].head)
             there = labels[head]
             if there.search == -number:
                 continue
@@ -121,54 +130,89 @@ def find_route(
                 there.search = number
                 there.cost = np.inf
                 there.remaining = limits.heuristic_weight * lower_bound(graph, head, target)
-            cost = here.cost + arc.seconds + weights.metre * arc.metres
-            hopeless = there.remaining > OUT_OF_REACH / 2 or cost + there.remaining > limits.most_cost
-            if cost >= there.cost or hopeless:
+            most_cost = there.cost if arrives else min(there.cost, limits.most_cost - there.remaining)
+            if here.cost + free_cost >= most_cost or there.remaining > OUT_OF_REACH / 2:
                 continue
-            link = ledger.links[arc.link]
-            if link.closed_to & vehicle.mode_bit:
+            labels[-1] = here
+            way.cost += free_cost
+            at = first_arc
+            while True:
+                _drive_link(ledger, way, graph.arcs[at].link, vehicle, weights, origin, destination)
+                if at == last_arc or way.cost >= most_cost:
+                    break
+                at = graph.onward[at]
+            if way.cost >= most_cost:
                 continue
-            seconds = seconds_to_drive(ledger, arc.link, here.time, vehicle)
-            ready = here.time + seconds
-            harm = 0.0
-            charged = 0.0
-            paid = 0.0
-            follower = NO_FOLLOWER
-            if not (link.count or link.varies):
-                leave = ready
-            elif head == goal:
-                leave = arrival(ledger, arc.link, ready)
-            else:
-                offer = quote(ledger, arc.link, ready, vehicle.flow_units)
-                leave = offer.leave
-                follower = offer.follower
-                harm, charged = added_harm(offer, here.follower, here.charged)
-                if weights.smoothing:
-                    quoted = leave - ready + weights.harm * harm
-                    change, paid = smoothing_change(ledger, arc.link, ready, quoted, here.paid)
-                    cost += weights.smoothing * change
-                harm += crowding(link)
-            money = toll(ledger, arc.link, here.time, here.link, vertex == start)
-            cost += leave - ready + (seconds - link.drive) + weights.harm * harm + weights.money * money
-            if cost < there.cost and cost + there.remaining <= limits.most_cost:
-                there.cost = cost
-                there.time = leave + 1
-                there.charged = charged
-                there.paid = paid
-                there.follower = follower
-                there.parent = vertex
-                there.link = arc.link
-                if head != goal and link.count:
-                    for onward in graph.arcs[graph.first[head] : graph.first[head + 1]]:
-                        preload(ledger, onward.link, leave + onward.seconds)
-                push(heap, int(min(cost + there.remaining, 1e8) * TICKS), head)
+            way.parent = vertex
+            way.arc = first_arc
+            way.search = number
+            way.remaining = there.remaining
+            labels[head] = way
+            if arrives:  # Every route ends with this link, so none that is still open can do better.
+                return _trace_back(graph, search, start, origin)
+            if ledger.links[way.link].count:
+                for onward in graph.arcs[graph.first[head] : graph.first[head + 1]]:
+                    preload(ledger, onward.link, way.time + onward.seconds)
+            push(heap, int(min(way.cost + way.remaining, 1e8) * TICKS), head)
     return len(search.route)
+
+
+@inline
+def _to_next_choice(
+    graph: Graph, at: int, weights: CostWeights, start: int, target: int, destination: int
+) -> tuple[int, float]:
+    """Follow the arcs from `at` while there is no other way. Return the last, and their cost when empty."""
+    cost = 0.0
+    while at != DEAD_END:
+        arc = graph.arcs[at]
+        cost += arc.seconds + weights.metre * arc.metres
+        if graph.onward[at] == JUNCTION or arc.link == destination or arc.head == target or arc.head == start:
+            break
+        at = int64(graph.onward[at])
+    return at, cost
+
+
+@inline
+def _drive_link(
+    ledger: Ledger,
+    way: Record,
+    number: int,
+    vehicle: Vehicle,
+    weights: CostWeights,
+    origin: int,
+    destination: int,
+) -> None:
+    """Take a way over one more link, and add what that costs beyond the empty road."""
+    link = ledger.links[number]
+    if link.closed_to & vehicle.mode_bit:
+        way.cost = np.inf
+    seconds = seconds_to_drive(ledger, number, way.time, vehicle)
+    ready = way.time + seconds
+    leave = ready
+    if not (link.count or link.varies):
+        way.charged = way.paid = 0
+    elif number == destination:
+        leave = arrival(ledger, number, ready)
+    else:
+        offer = quote(ledger, number, ready, vehicle.flow_units)
+        leave = offer.leave
+        harm, way.charged = added_harm(offer, way.follower, way.charged)
+        way.follower = offer.follower
+        way.cost += weights.harm * (harm + crowding(link))
+        if weights.smoothing:
+            quoted = leave - ready + weights.harm * harm
+            change, way.paid = smoothing_change(ledger, number, ready, quoted, way.paid)
+            way.cost += weights.smoothing * change
+    money = toll(ledger, number, way.time, way.link, way.link == origin)
+    way.cost += leave - ready + (seconds - link.drive) + weights.money * money
+    way.time = leave + 1
+    way.link = number
 
 
 @inline
 def _begin(search: Search, start: int, origin: int, time: float) -> int:
     """Label the start and the goal, and return the new search's number. Older labels need no clearing."""
-    goal = search.labels[-1]
+    goal = search.labels[-2]
     number = abs(goal.search) + 1
     goal.search = number
     goal.cost = np.inf
@@ -187,12 +231,21 @@ def _begin(search: Search, start: int, origin: int, time: float) -> int:
 
 
 @inline
-def _trace_back(search: Search, start: int, origin: int) -> int:
-    vertex = len(search.labels) - 1
-    at = len(search.route) - 1
+def _trace_back(graph: Graph, search: Search, start: int, origin: int) -> int:
+    vertex = len(search.labels) - 2
+    begins = len(search.route)
     while vertex != start:
-        search.route[at] = search.labels[vertex].link
-        vertex = search.labels[vertex].parent
-        at -= 1
-    search.route[at] = origin
-    return at
+        label = search.labels[vertex]
+        count = 1
+        at = label.arc
+        while graph.arcs[at].link != label.link:
+            at = graph.onward[at]
+            count += 1
+        begins -= count
+        at = label.arc
+        for step in range(count):
+            search.route[begins + step] = graph.arcs[at].link
+            at = graph.onward[at]
+        vertex = label.parent
+    search.route[begins - 1] = origin
+    return begins - 1

@@ -34,7 +34,7 @@ from kineplan.traffic.planning.ledger.transit import Seats, TransitDay, buses, t
 from kineplan.traffic.planning.ledger.updates import LINK
 from kineplan.traffic.planning.options import MOST_CANDIDATES
 from kineplan.traffic.records.day_record import DayRecord
-from kineplan.traffic.routing.graph import main_mode_graph
+from kineplan.traffic.routing.roads import roads_of
 from kineplan.traffic.routing.transit.services import NO_DEPARTURE
 from kineplan.traffic.routing.transit.trips import with_ride_times
 from kineplan.traffic.scoring.rules import leg_rules, scoring_rules
@@ -107,7 +107,7 @@ class Planner:
         self.keeper.clear(legs, departures[~np.isnan(departures)])
         self._seats = Seats(self.scenario, transit.record, legs.ride)
         self._context = Context(
-            graph=main_mode_graph(self.scenario),
+            graph=roads_of(self.scenario, *self.scenario.settings.main_modes),
             ledger=self.keeper.ledger,
             services=self._seats.services,
             rules=scoring_rules(self.scenario),

@@ -85,7 +85,8 @@ def _search_limits(context: Context, settings: DrawSettings, route: Indices, to_
     """Limits for a search that must find a cost under `to_beat` seconds. No visits, if it is not worth it."""
     graph = context.graph
     least = lower_bound(graph, graph.after[route[0]], graph.before[route[-1]])
-    excess = to_beat - least - context.ledger.links[route[-1]].drive
+    to_beat -= context.ledger.links[route[-1]].drive  # Every route has the last link.
+    excess = to_beat - least
     if settings.least_gain and excess * settings.visits_per_second < len(route):
         return SearchLimits(1.0, 0.0, 0.0)
     weight = settings.heuristic_weight + settings.heuristic_growth * max(0.0, excess) / (least + 60)

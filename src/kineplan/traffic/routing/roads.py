@@ -1,23 +1,22 @@
-"""The links of one mode, prepared for the many searches of a run.
+"""A graph that is prepared for the many searches of a scenario's own trips.
 
-*Landmarks* are nodes with the seconds from or to every other, which bound the time between any two nodes from
-below. They are chosen here for the scenario's own trips: a network often reaches far beyond where people
-drive.
+Its landmarks are chosen for those trips, since a network often reaches far beyond where people drive. A
+search also passes through the vertices at which a driver has no choice, without giving them labels: in a
+network from a map, those are most.
 """
 
-from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline
-from kineplan.traffic.base.arrays import Indices, Records, items_of, owners
-from kineplan.traffic.base.frozen import frozen
+from kineplan.traffic.base.arrays import Indices, items_of, owners
+from kineplan.traffic.base.frozen import frozen, once_each
+from kineplan.traffic.model.network import Network
+from kineplan.traffic.model.population import Population
 from kineplan.traffic.model.scenario import Scenario
-from kineplan.traffic.routing.graph import Graph, graph_over, road_graph, with_seconds
+from kineplan.traffic.routing.graph import DEAD_END, JUNCTION, Graph, graph_over, node_matrix
 
-JUNCTION, DEAD_END = -1, -2
-"""In place of the arc that must follow."""
 LANDMARKS = 32
 """So many fill one line of the processor's cache."""
 _CANDIDATES = 40
@@ -25,40 +24,21 @@ _SAMPLED_TRIPS = 2000
 _FARTHEST = 2**15 - 1
 
 
-class Roads(NamedTuple):
-    """The first four are as in a `Graph`."""
-
-    first: Indices
-    arcs: Records
-    after: Indices
-    before: Indices
-    onward: Indices
-    """By arc, the only one that it makes sense to take next, or `JUNCTION` or `DEAD_END`."""
-    potential: NDArray[np.int16]
-    """By vertex and landmark, the seconds from it, or `_FARTHEST` less those to it."""
-
-
-def roads_of(scenario: Scenario, mode: str) -> Roads:
+def roads_of(scenario: Scenario, *modes: str) -> Graph:
+    """The links that are open to any of `modes`, in whole seconds, and with the cars' banned turns."""
     network = scenario.network
-    if mode == "car":
-        graph = road_graph(network)
-    else:
-        graph = with_seconds(graph_over(network, network.open_to(mode)), network.free_seconds)
-    onward = _onward_arcs(graph, len(network.node_ids))
-    return frozen(
-        Roads(graph.first, graph.arcs, graph.after, graph.before, onward, _potentials(scenario, graph))
-    )
+    known = _known_roads(scenario.population).setdefault(network, {})
+    if modes not in known:
+        banned = network.banned_turns if "car" in modes else ()
+        graph = graph_over(network, network.open_to_any(modes), banned, network.free_seconds, landmarks=False)
+        onward = _onward_arcs(graph, len(network.node_ids))
+        known[modes] = frozen(graph._replace(onward=onward, potential=_potentials(scenario, graph), unit=1.0))
+    return known[modes]
 
 
-@inline
-def lower_bound(roads: Roads, vertex: int, target: int) -> float:
-    """Seconds that no way from `vertex` to `target` can beat."""
-    there = roads.potential[target]
-    here = roads.potential[vertex]
-    bound = np.int16(0)
-    for landmark in range(len(here)):
-        bound = max(bound, np.int16(there[landmark] - here[landmark]))
-    return float(bound)
+@once_each
+def _known_roads(people: Population) -> WeakKeyDictionary[Network, dict[tuple[str, ...], Graph]]:
+    return WeakKeyDictionary()
 
 
 def _onward_arcs(graph: Graph, nodes: int) -> Indices:
@@ -88,13 +68,7 @@ def _potentials(scenario: Scenario, graph: Graph) -> NDArray[np.int16]:
     network = scenario.network
     people = scenario.population
     nodes = len(network.node_ids)
-    links = np.unique(graph.arcs["link"])
-    links = links[np.argsort(network.free_seconds[links], kind="stable")]
-    ends = network.from_node[links].astype(np.int64) * nodes + network.to_node[links]
-    links = links[np.unique(ends, return_index=True)[1]]  # Of parallel links, the fastest.
-    forward = csr_array(
-        (network.free_seconds[links], (network.from_node[links], network.to_node[links])), (nodes, nodes)
-    )
+    forward = node_matrix(network, np.unique(graph.arcs["link"]), network.free_seconds)
     random = np.random.default_rng(0)
     trips = random.permutation(people.trips[0])[:_SAMPLED_TRIPS]
     origin = network.to_node[people.link[trips]]
