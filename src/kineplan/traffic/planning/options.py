@@ -45,8 +45,8 @@ class PlannerOptions:
     """Of all travellers, those who draw at once, blind to each other. More then take the same gap."""
     first_batch: float = 0.003
     """The same in the first epoch, and after a gridlock. There is then little to see of the others."""
-    shortfall_weight: float = 0.3
-    """Those draw first who lose most in queues, plus this share of their gap to the empty road."""
+    shortfall_weight: float = 1.5
+    """Those draw first who lose most in queues, plus so many times their gap to the empty road."""
     small_round: int = 3000
     """So many draws are cheap enough, whatever they gain."""
     good_gain: float = 0.5
@@ -58,15 +58,15 @@ class PlannerOptions:
 
     candidates: int = 25
     """The departures that are tried for each trip; an odd number up to 63."""
-    window: Falling = Falling(10800, 1800)
+    window: Falling = Falling(10800, 1200)
     """How far a departure may move in one draw. Wide windows spread a peak, and narrow ones find its gaps."""
     temperature: Falling = Falling(0.03, 0.001)
     """λ, in utils. At 0, everyone takes her best candidate, and candidates stand at even steps."""
-    noise_weight: Falling = Falling(1.0, 0.6)
+    noise_weight: Falling = Falling(1.0, 0.5)
     """The weight of an unpunctual day against a punctual one. Less is better on schedule."""
-    smoothing: float = 0.5
+    smoothing: float = 0.35
     """The share of a link's cost that is taken from its load, and not from the cars of the ledger's day."""
-    least_gain: float = 0.05
+    least_gain: float = 0.03
     """The utils that a change must gain.
 
     It upsets others' timing further on, which the ledger does not see.
