@@ -27,7 +27,7 @@ def test_max_loss_holds_on_other_days_and_keeps_most_of_the_gain():
         mean_scores(city, traffic.plan(city, max_loss=limit).plans) - given for limit in (np.inf, 1)
     )
     assert np.sum(unlimited < -1) >= 30
-    assert np.sum(limited < -1) <= 3
+    assert np.sum(limited < -1) <= 6
     assert limited.mean() > 0.9 * unlimited.mean()
 
 

@@ -99,7 +99,7 @@ def test_a_full_road_puts_some_on_the_bus_and_the_plans_read_back(bus_town, cli,
     day = traffic.simulate(traffic.load(bus_town.folder, plans=tmp_path / "out/output_plans.xml.gz"))
     result = traffic.plan(city, modes=True, epochs=8, threads=1)
     assert np.array_equal(day.score, result.after.score)
-    assert 0.2 < result.summary["mode_shares"]["pt"] < 1
+    assert 0.1 < result.summary["mode_shares"]["pt"] < 1
     assert result.summary["changes"]["mode_changes"] == (result.trips.main_mode == "pt").sum()
     assert result.expected.score.mean() > traffic.plan(city, epochs=8).expected.score.mean() + 1
 

@@ -16,7 +16,7 @@ import numpy as np
 from kineplan import __version__
 from kineplan.errors import InputError
 from kineplan.outputs import output_file
-from kineplan.traffic.base.arrays import Floats, Indices, Offsets, offsets
+from kineplan.traffic.base.arrays import Indices, Offsets, offsets
 from kineplan.traffic.base.frozen import frozen
 from kineplan.traffic.checkpoints import (
     START_AFRESH,
@@ -34,6 +34,7 @@ from kineplan.traffic.model.plans import CAR, Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.planning.expectation import Expectation
 from kineplan.traffic.planning.options import Objective, Request
+from kineplan.traffic.planning.protection import Protection, no_protection
 from kineplan.traffic.records.day_record import DayRecord
 
 FORMAT_VERSION = 3
@@ -67,8 +68,7 @@ class Progress:
     """That of `best`; NaN if it is still to be judged."""
     idle: Indices
     """For each person, the epochs since she last drew."""
-    weights: Floats
-    """For each person, how much her score counts."""
+    protection: Protection
     gridlocks: int
     """How many planned days have locked."""
     history: list[EpochFigures]
@@ -94,7 +94,7 @@ def save(progress: Progress, path: Path, run: Fingerprint, request: Request) -> 
         "finished": len(progress.history) > request.epochs,
         "merit": progress.merit,
         "idle": progress.idle,
-        "weights": progress.weights,
+        **progress.protection._asdict(),
         "gridlocks": progress.gridlocks,
         "history": progress.history,
         **_arrays(progress.plans, "", whole_legs),
@@ -133,9 +133,10 @@ def restore(path: Path, scenario: Scenario, run: Fingerprint) -> Progress:
         except InputError:
             raise other_run from None
         history = [EpochFigures(*row) for row in saved["history"].tolist()]
-        weights = saved.get("weights", np.ones(len(scenario.population)))
+        unprotected = no_protection(len(scenario.population))._asdict()
+        protection = frozen(Protection._make(saved.get(name, each) for name, each in unprotected.items()))
         merit = float(saved["merit"]) if version == FORMAT_VERSION else np.nan
-        return Progress(plans, best, merit, saved["idle"], weights, int(saved["gridlocks"]), history)
+        return Progress(plans, best, merit, saved["idle"], protection, int(saved["gridlocks"]), history)
 
 
 def _arrays(plans: Plans, prefix: str, whole_legs: bool) -> dict[str, np.ndarray]:

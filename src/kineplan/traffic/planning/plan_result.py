@@ -25,7 +25,7 @@ from kineplan.traffic.planning.expectation import (
     expectation,
 )
 from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES, Request
-from kineplan.traffic.planning.weights import loss_limit
+from kineplan.traffic.planning.protection import loss_limit
 from kineplan.traffic.results import Result
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation

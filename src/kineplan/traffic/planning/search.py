@@ -9,7 +9,6 @@ import numpy as np
 
 from kineplan.parallel import Workers
 from kineplan.traffic.base.arrays import Indices
-from kineplan.traffic.base.frozen import frozen
 from kineplan.traffic.model.checks import vouch_for
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
@@ -31,7 +30,7 @@ from kineplan.traffic.planning.given_plans import cut_off, moved_ends, with_give
 from kineplan.traffic.planning.ledger.spillback import gridlock_share
 from kineplan.traffic.planning.options import Request
 from kineplan.traffic.planning.priority import DEFAULT_VALUE_OF_TIME, chosen_to_draw
-from kineplan.traffic.planning.weights import excess_loss, loss_limit, reweighted
+from kineplan.traffic.planning.protection import excess_loss, loss_limit, no_protection, protection_after
 from kineplan.traffic.scoring.rules import usual_values_of_time
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation
@@ -110,7 +109,7 @@ class Search:
             before.plans,
             self.given_merit,
             idle,
-            np.ones(persons),
+            no_protection(persons),
             0,
             [EpochFigures.of(before, expected)],
         )
@@ -138,9 +137,10 @@ class Search:
         expected = self.expect(day)
         merit = self.merit(day, expected)
         locks = max(gridlock_share(day), expected.gridlock_share) > self.options.gridlock_share
-        weights = self.progress.weights
+        protection = self.progress.protection
         if not locks:
-            weights = reweighted(day.scenario, weights, self._given_score - expected.score, self.loss_limit)
+            loss = self._given_score - expected.score
+            protection = protection_after(day.scenario, protection, loss, self.loss_limit)
         idle = self.progress.idle + 1
         idle[drawn] = 1
         now = time.process_time()
@@ -151,7 +151,7 @@ class Search:
             best=day.plans if merit > self.progress.merit else self.progress.best,
             merit=max(merit, self.progress.merit),
             idle=idle,
-            weights=weights,
+            protection=protection,
             gridlocks=self.progress.gridlocks + locks,
             history=[*self.progress.history, EpochFigures.of(day, expected, len(drawn), cpu_seconds)],
         )
@@ -189,7 +189,7 @@ class Search:
         """Fit the planner to `day`, with the alternatives of those who are about to draw."""
         departure = expected_times(day, self.empty_road.times).departure
         ways = self.finder.ways(day.plans.legs, departure, persons, self.random(ROUTING))
-        self.planner.weights = frozen(self.progress.weights)
+        self.planner.protection = self.progress.protection
         self.planner.refit(day, self.empty_road.times, ways)
 
     def random(self, purpose: int) -> np.random.Generator:
@@ -226,7 +226,7 @@ class Search:
             heuristic_growth=float(options.heuristic_growth),
             visits_per_second=float(options.visits_per_second),
         )
-        turn = self.progress.idle * self.follows * self.progress.weights
+        turn = self.progress.idle * self.follows * self.progress.protection.weights
         followers = int(self.follows.sum())
         persons = chosen_to_draw(day, self.empty_road.score, turn, min(count, followers), options, random)
         return Round(persons, settings, int(np.ceil(count / max(1, followers) / batch)))

@@ -26,6 +26,7 @@ CANDIDATE = np.dtype(
         ("arrival", "f8"),
         ("value", "f8"),  # The score of the trip; then that of the best day up to its arrival.
         ("loss", "f8"),  # What the trip costs in time, harm and money.
+        ("own", "f8"),  # The score of the trip's time alone.
         ("night", "f8"),  # For a first trip, the score of the night that is in `value`.
         ("before", "i4"),  # That day's candidate for the trip before,
         ("first", "i4"),  # and for the first trip.
@@ -82,6 +83,8 @@ class Context(NamedTuple):
     """By person, the utils that a toll on one leg costs her for each unit of money."""
     weights: Floats
     """By person, how much her score counts."""
+    slack: Floats
+    """By person, how much of her own score she can still give up."""
     bounds: Bounds
     ends: Deadlines
     """A draw overwrites its person's."""
@@ -208,3 +211,11 @@ def utilities(context: Context, settings: DrawSettings, person: int, origin: int
 def vehicle_of(context: Context, leg: int) -> Vehicle:
     kind = context.vehicles[context.legs.vehicle_type[leg]]
     return Vehicle(kind.top_speed, kind.flow_units, int64(context.mode_bits[context.legs.mode[leg]]))
+
+
+@inline
+def score_beside(context: Context, person: int, origin: int, departure: float, arrival: float) -> float:
+    """The score of the activities on either side of a trip."""
+    times = context.times
+    score = activity_score(context, person, origin, times.arrival[origin], departure)
+    return score + activity_score(context, person, origin + 1, arrival, times.departure[origin + 1])

@@ -11,11 +11,20 @@ from kineplan.compiled import inline, int64, part
 from kineplan.traffic.base.arrays import Records
 from kineplan.traffic.base.hashed_random import uniform
 from kineplan.traffic.model.times import departure_after
-from kineplan.traffic.planning.choice.context import Context, DrawSettings, Workspace, is_movable
+from kineplan.traffic.planning.choice.context import (
+    Context,
+    DrawSettings,
+    Workspace,
+    is_movable,
+    score_beside,
+)
 from kineplan.traffic.planning.choice.preferred_times import shift_cost
 from kineplan.traffic.planning.choice.travel import travel
 from kineplan.traffic.planning.choice.unpunctuality import allow_for_noise
 from kineplan.traffic.scoring.utility import night_score, stay_score
+
+BEYOND_SLACK = 30.0
+"""What each util counts for that a person gives up beyond her slack."""
 
 
 @part
@@ -42,6 +51,7 @@ def draw_departures(context: Context, settings: DrawSettings, work: Workspace, p
             allow_for_noise(context, settings, work, person, origin, candidates)
         if movable:
             _add_preferences(context, settings, origin, candidates)
+            _keep_within_slack(context, person, origin, candidates)
         _join_to_earlier(context, work, person, origin, earlier, candidates)
         count = len(candidates)
     return _read_back(context, work, first, trips, count)
@@ -99,6 +109,18 @@ def _add_preferences(context: Context, settings: DrawSettings, origin: int, cand
         candidate.value += settings.least_gain * (at == len(candidates) // 2)
         if settings.temperature and not preferred.is_held[origin]:
             candidate.value -= settings.temperature * np.log(-np.log(uniform(settings.seed + 1, origin, at)))
+
+
+@inline
+def _keep_within_slack(context: Context, person: int, origin: int, candidates: Records) -> None:
+    """Charge the candidates by which she herself would lose too much against the present departure."""
+    if context.slack[person] == np.inf:
+        return
+    for candidate in candidates:
+        candidate.own += score_beside(context, person, origin, candidate.departure, candidate.arrival)
+    least = candidates[len(candidates) // 2].own - context.slack[person]
+    for candidate in candidates:
+        candidate.value -= BEYOND_SLACK * max(0.0, least - candidate.own)
 
 
 @inline

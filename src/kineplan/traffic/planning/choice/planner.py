@@ -33,6 +33,7 @@ from kineplan.traffic.planning.ledger.keeper import NO_LEGS, LedgerKeeper
 from kineplan.traffic.planning.ledger.transit import Seats, TransitDay, buses, transit_on
 from kineplan.traffic.planning.ledger.updates import LINK
 from kineplan.traffic.planning.options import MOST_CANDIDATES
+from kineplan.traffic.planning.protection import no_protection
 from kineplan.traffic.records.day_record import DayRecord
 from kineplan.traffic.routing.roads import roads_of
 from kineplan.traffic.routing.transit.services import NO_DEPARTURE
@@ -61,8 +62,8 @@ class Planner:
         self.scenario = scenario
         self.bounds = frozen(bounds)
         self.keeper = LedgerKeeper(scenario, workers)
-        self.weights = frozen(np.ones(len(scenario.population)))
-        """By person, how much her score counts. It holds from the next `start` or `refit`."""
+        self.protection = no_protection(len(scenario.population))
+        """Against losses. It holds from the next `start` or `refit`."""
         self._workers = workers
 
     @property
@@ -117,7 +118,8 @@ class Planner:
             vehicles=vehicle_table(self.scenario.vehicle_types),
             mode_bits=_mode_bits(self.scenario, legs),
             money=_utilities_of_tolls(self.scenario, plans.legs),
-            weights=self.weights,
+            weights=self.protection.weights,
+            slack=self.protection.slack,
             bounds=self.bounds,
             ends=deadlines(self.scenario, plans),
             stage_ends=stage_deadlines(self.scenario, replace(plans, legs=legs)),

@@ -60,6 +60,7 @@ def travel(
         candidate = candidates[at]
         overtime = cars[at].time + 2 * settings.noise - context.bounds.day_ends
         candidate.arrival = cars[at].time
+        candidate.own = candidate.value
         candidate.value -= cars[at].cost + (UNFINISHED + overtime if overtime > 0 else 0)
         candidate.loss = cars[at].cost + delay_cost * (candidate.arrival - candidate.departure)
 

@@ -4,6 +4,8 @@ On the road, the candidates round it show what that costs. A timetable has cliff
 ride is tried at each of several times.
 """
 
+from statistics import NormalDist
+
 import numpy as np
 
 from kineplan.compiled import inline, part
@@ -12,15 +14,15 @@ from kineplan.traffic.planning.choice.context import (
     Context,
     DrawSettings,
     Workspace,
-    activity_score,
     is_movable,
+    score_beside,
 )
 from kineplan.traffic.planning.choice.travel import has_ride, travel
 
-DEVIATIONS = np.array([-1.6, -0.8, 0.0, 0.5, 1.0, 1.6, 2.3, 3.2])
-"""The standard deviations by which a rider is tried late. They reach further to the side that can miss."""
-CHANCES = np.array([0.1151, 0.2295, 0.2541, 0.1747, 0.1298, 0.0712, 0.0226, 0.003])
-"""That a standard normal is nearest to each."""
+DEVIATIONS = np.array([-1.2, -0.5, 0.1, 0.7, 1.3, 1.8, 2.4, 3.2])
+"""The standard deviations by which a rider is tried late."""
+CHANCES = np.diff([0, *map(NormalDist().cdf, DEVIATIONS[:-1]), 1])
+"""Each stands for all since the one before. So the chance of missing a vehicle is never underrated."""
 REACH = 3.5
 """The half width of a triangle that spreads as two people do who are each one standard deviation off."""
 
@@ -29,7 +31,10 @@ REACH = 3.5
 def allow_for_noise(
     context: Context, settings: DrawSettings, work: Workspace, person: int, origin: int, candidates: Records
 ) -> None:
-    """Move each candidate's value towards its mean over noisy days, by `noise_weight` of the way."""
+    """Move each candidate's value towards its mean over noisy days, by `noise_weight` of the way.
+
+    A rider's goes all the way: a missed vehicle costs too much to be discounted.
+    """
     if has_ride(context, origin):
         _try_early_and_late(context, settings, work, person, origin, candidates)
     elif is_movable(context, origin):
@@ -53,20 +58,12 @@ def _try_early_and_late(
         change = -_with_activities(context, person, origin, candidate)
         for at in range(len(tried)):
             change += CHANCES[at] * _with_activities(context, person, origin, tried[at])
-        candidate.value += settings.noise_weight * change
+        candidate.value += change
 
 
 @inline
 def _with_activities(context: Context, person: int, origin: int, candidate: Record) -> float:
-    return candidate.value + _score_beside(context, person, origin, candidate.departure, candidate.arrival)
-
-
-@inline
-def _score_beside(context: Context, person: int, origin: int, departure: float, arrival: float) -> float:
-    """The score of the activities on either side of a trip."""
-    times = context.times
-    score = activity_score(context, person, origin, times.arrival[origin], departure)
-    return score + activity_score(context, person, origin + 1, arrival, times.departure[origin + 1])
+    return candidate.value + score_beside(context, person, origin, candidate.departure, candidate.arrival)
 
 
 @inline
@@ -97,6 +94,6 @@ def _loss_near_deadlines(
     lost = 0.0
     for side in range(-1, 2):
         shift = side * np.sqrt(3) * noise
-        score = _score_beside(context, person, origin, candidate.departure + shift, candidate.arrival + shift)
+        score = score_beside(context, person, origin, candidate.departure + shift, candidate.arrival + shift)
         lost += score * (-1 / 6 if side else 1 / 3)
     return max(0.0, lost)

@@ -2,12 +2,16 @@
 
 The limit on a person's loss is a constraint on the total score, and her weight is one plus its Lagrange
 multiplier. The weight rises while she loses too much against her given day, and falls once she does not.
-With a high one she minds the harm that she does less, and others mind the harm to her more.
+With a high one she minds the harm that she does less, and others mind the harm to her more. Her *slack* is
+what she may still lose. It keeps her own draws from taking her beyond the limit in the first place.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from kineplan.traffic.base.arrays import Floats
+from kineplan.traffic.base.frozen import frozen
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.scoring.rules import usual_values_of_time
 
@@ -19,6 +23,19 @@ LARGEST_RISE = 2.0
 LARGEST_FALL = 0.9
 """In one epoch, as factors."""
 LARGEST_WEIGHT = 32.0
+AMPLE_SLACK = 10.0
+"""So many usual limits count as no bound."""
+
+
+class Protection(NamedTuple):
+    """By person."""
+
+    weights: Floats
+    slack: Floats
+
+
+def no_protection(persons: int) -> Protection:
+    return frozen(Protection(np.ones(persons), np.full(persons, np.inf)))
 
 
 def loss_limit(scenario: Scenario, max_loss: float | None) -> float:
@@ -26,11 +43,13 @@ def loss_limit(scenario: Scenario, max_loss: float | None) -> float:
     return _usual_limit(scenario) if max_loss is None else float(max_loss)
 
 
-def reweighted(scenario: Scenario, weights: Floats, loss: Floats, limit: float) -> Floats:
-    """The weights after an epoch in which each person had this `loss`."""
-    excess = (loss - AIM * limit) / _usual_limit(scenario)
-    factor = np.exp(np.clip(excess, np.log(LARGEST_FALL), np.log(LARGEST_RISE)))
-    return np.clip(weights * factor, 1, LARGEST_WEIGHT)
+def protection_after(scenario: Scenario, earlier: Protection, loss: Floats, limit: float) -> Protection:
+    """That after an epoch in which each person had this `loss`."""
+    usual = _usual_limit(scenario)
+    excess = loss - AIM * limit
+    factor = np.exp(np.clip(excess / usual, np.log(LARGEST_FALL), np.log(LARGEST_RISE)))
+    slack = np.where(-excess > AMPLE_SLACK * usual, np.inf, np.maximum(0, -excess) + AIM * limit)
+    return frozen(Protection(np.clip(earlier.weights * factor, 1, LARGEST_WEIGHT), slack))
 
 
 def excess_loss(loss: Floats, limit: float) -> float:
