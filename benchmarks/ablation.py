@@ -2,7 +2,7 @@
 
     python benchmarks/ablation.py [SCENARIO ...]
 
-Cells are the change in the mean score, the change off schedule, and the CPU time as a multiple of the
+Cells are the change in the expected score, that on a punctual day, and the CPU time as a multiple of the
 default's. The first row is the default itself, and the second the same with another seed: smaller changes are
 chance.
 """
@@ -32,7 +32,8 @@ SWITCHED_OFF = {
     "window: constant 4,400 s": {"window": 4400},
     "temperature: 0": {"temperature": 0},
     "noise_weight: 0": {"noise_weight": 0},
-    "noise_weight: constant 0.45": {"noise_weight": 0.45},
+    "smoothing: 0": {"smoothing": 0},
+    "search_smoothing: 0": {"search_smoothing": 0},
     "least_gain: 0": {"least_gain": 0},
     "heuristic_weight: 1": {"heuristic_weight": 1},
     "heuristic_growth: 0": {"heuristic_growth": 0},
@@ -46,19 +47,21 @@ SWITCHED_OFF = {
 
 
 def measure(scenario, first_seed=0, **options):
-    """The mean score, that off schedule, and the CPU seconds."""
+    """The expected score, the punctual one, and the CPU seconds."""
     runs = []
     for seed in range(first_seed, first_seed + (3 if len(scenario.population) < SMALL else 1)):
         start = time.process_time()
         result = traffic.plan(scenario, options=traffic.PlannerOptions(**options), seed=seed, threads=1)
-        runs.append((result.after.mean_score, result.off_schedule.mean_score, time.process_time() - start))
+        runs.append(
+            (result.expected.headline["mean_score"], result.after.mean_score, time.process_time() - start)
+        )
     return np.mean(runs, axis=0)
 
 
 def row(name, figures, defaults):
     cells = [
-        f"{score - usual[0]:+.2f}; {off_schedule - usual[1]:+.2f}; {seconds / usual[2]:.2f}×"
-        for (score, off_schedule, seconds), usual in zip(figures, defaults, strict=True)
+        f"{score - usual[0]:+.2f}; {punctual - usual[1]:+.2f}; {seconds / usual[2]:.2f}×"
+        for (score, punctual, seconds), usual in zip(figures, defaults, strict=True)
     ]
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

@@ -15,6 +15,11 @@ CONFIGS = {name: MATSIM / name / "config.xml" for name in ("equil", "chessboard"
 CONFIGS["melun"] = MATSIM / "melun" / "config_simple.xml"
 CONFIGS |= {name: MATSIM / name / "config.xml" for name in ("siouxfalls", "pt-tutorial", "freight")}
 CONFIGS["mixed-traffic"] = MATSIM / "mixed-traffic" / "config-with-mode-vehicles.xml"
+VARIANTS = {  # A scenario, and further options of `plan`.
+    "berlin-punctual": ("berlin", "--jitter", 0),
+    "siouxfalls-settled": ("siouxfalls", "--plans", MATSIM / "siouxfalls/matsim-result/plans.xml.gz"),
+    "siouxfalls-modes": ("siouxfalls", "--modes"),
+}
 
 
 def off_schedule(config, plans, path):
@@ -31,11 +36,13 @@ def both(verdict):
 
 
 def measure(name, folder):
-    config = CONFIGS.get(name) or folder / "scenario" / "config.xml"
-    if name not in CONFIGS:
+    scenario, *options = VARIANTS.get(name, [name])
+    config = CONFIGS.get(scenario) or folder / "scenario" / "config.xml"
+    if scenario not in CONFIGS:
         kineplan("export", name, "--out", config.parent)
     given = referee(config, "--out", folder / "given")
-    cost, plans = kineplan("plan", config, "--out", folder), folder / "output_plans.xml.gz"
+    cost = kineplan("plan", config, *options, "--out", folder, "--threads", 1)
+    plans = folder / "output_plans.xml.gz"
     planned = referee(config, "--plans", plans, "--out", folder / "planned")
     noisy = referee(
         config, "--plans", off_schedule(config, plans, folder / "off.xml.gz"), "--out", folder / "off"
@@ -46,12 +53,22 @@ def measure(name, folder):
         seconds.append(time.process_time() - began)
     command = f"{cost.cpu:.1f}", f"{cost.megabytes:.0f}", given["total_cpu_s"]
     mobsim = f"{given['mobsim_cpu_s'] / np.median(seconds):.0f}×"
-    row(name, both(given), both(day.summary), mobsim, both(planned), both(noisy), *command)
+    finished = f"{planned['trips']:,} of {len(day.trip_seconds):,}"
+    row(name, both(given), both(day.summary), mobsim, both(planned), finished, both(noisy), *command)
 
 
 if __name__ == "__main__":
     kineplan("plan", "--out", Path(sys.argv[1], "compiled"))
     simulator = "Given, MATSim", "Given, kineplan", "Simulator's lead"
-    header("Scenario", *simulator, "Planned", "Off schedule", "`plan`, CPU s", "MB", "MATSim's day, CPU s")
-    for name in sys.argv[2:] or [*CONFIGS, "grid-20-12000-30"]:
+    header(
+        "Scenario",
+        *simulator,
+        "Planned",
+        "Finished",
+        "Off schedule",
+        "`plan`, CPU s",
+        "MB",
+        "MATSim's day, CPU s",
+    )
+    for name in sys.argv[2:] or [*CONFIGS, *VARIANTS, "grid-20-12000-30"]:
         measure(name, Path(sys.argv[1], name))

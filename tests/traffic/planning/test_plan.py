@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kineplan import InputError, traffic
+from kineplan.traffic.builtin import HOME, daily_tours, road_network
 from kineplan.traffic.model.parameters import ActivityScoring, ModeScoring, Scoring, Settings
 from kineplan.traffic.planning.choice import planner
 from kineplan.traffic.planning.ledger import keeper
@@ -136,3 +137,29 @@ def test_the_scale_of_the_scoring_hardly_matters(city):
     tenth = replace(city.scoring[0], performing=0.6, late_arrival=-1.8, modes={"car": ModeScoring(-0.6)})
     usual, small = (traffic.plan(each, epochs=8).after for each in (city, replace(city, scoring=(tenth,))))
     assert 10 * small.mean_score == pytest.approx(usual.mean_score, abs=0.1)
+
+
+def test_everyone_leaves_a_route_that_is_all_but_closed():
+    result = traffic.plan(traffic.edit(traffic.synthtown(), change={"6": {"capacity": 0.01}}), epochs=8)
+    assert result.before.unfinished_trips > 3900
+    assert result.after.unfinished_trips == 0
+    assert result.after.mean_score == pytest.approx(131.88, abs=0.1)
+
+
+def test_time_is_worth_something_on_the_way_to_an_activity_that_is_left_at_once():
+    """Driving costs only by distance. The way through the village is shorter, and an hour slower."""
+    places = [(0, 0), (1, 0), (2, 0), (3, 0), (4, 0)]
+    network = road_network(
+        places,
+        [0, 1, 1, 2, 3],
+        [1, 2, 2, 3, 4],
+        length=[1, 4000, 3600, 1, 1],
+        freespeed=[1, 40, 1, 1, 1],
+        capacity=3600,
+    )
+    kinds = {"home": HOME, "stop": ActivityScoring(600), "work": ActivityScoring(8 * 3600)}
+    scoring = Scoring(kinds, modes={"car": ModeScoring(per_hour=0, per_metre=-1e-3)})
+    city = daily_tours(
+        "stop", network, scoring, tuple(kinds), links=np.array([[0, 3, 4]]), end_time=[28800, 0, np.nan]
+    )
+    assert list(traffic.plan(city, max_shift=0).plans.legs.route(0)) == [0, 1, 3]

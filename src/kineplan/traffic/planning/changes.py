@@ -9,6 +9,7 @@ from kineplan.traffic.base.arrays import Flags, Floats
 from kineplan.traffic.base.frozen import Frozen
 from kineplan.traffic.model.times import intended_departures
 from kineplan.traffic.planning.choice.bounds import scheduled_ends
+from kineplan.traffic.planning.choice.preferred_times import times_on_empty_roads
 from kineplan.traffic.planning.given_plans import moved_ends
 from kineplan.traffic.records.day_record import DayRecord
 from kineplan.traffic.records.modes import main_modes
@@ -41,8 +42,10 @@ class Changes(Frozen):
         """The changes from one day to another. `max_shift` is in seconds."""
         people = before.scenario.population
         origin = people.trips[0]
-        given = scheduled_ends(before)
-        shift = np.where(moved_ends(before.plans, after.plans), scheduled_ends(after) - given, 0.0)[origin]
+        # An end time that she could never make is not when she means to leave.
+        given = np.fmax(scheduled_ends(before), times_on_empty_roads(before.scenario).departure)
+        planned = np.fmax(scheduled_ends(after), np.fmin(after.departure, given))
+        shift = np.where(moved_ends(before.plans, after.plans), planned - given, 0.0)[origin]
         changes_mode = main_modes(before) != main_modes(after)
         lateness = (after.departure - given)[origin]
         by_size = np.argsort(abs(shift), kind="stable")
@@ -90,7 +93,7 @@ class Changes(Frozen):
         worst = "The worst loss is {worst_loss:,.2f}.".format(**figures)
         if self.loss_limit < np.inf:
             losers = f"{figures['losers']:,} of {np.sum(~np.isnan(self.gain)):,}"
-            worst = f"Persons who lose more than {self.loss_limit:.3g}: {losers}. {worst}"
+            worst = f"Persons who lose more than {self.loss_limit:.3g} in score: {losers}. {worst}"
         sentences.append(worst)
         if len(self.overdue):
             sentences.append(

@@ -20,10 +20,13 @@ from kineplan.traffic.planning.choice.planner import Planner
 from kineplan.traffic.planning.choice.ways import WayFinder
 from kineplan.traffic.planning.ledger.transit import TransitDay, transit_on_empty_roads
 from kineplan.traffic.records.day_record import DayRecord
+from kineplan.traffic.scoring.rules import usual_values_of_time
 from kineplan.traffic.scoring.utility import score_persons
 
 WINDOWS = 6 * 3600 / 2.6 ** np.arange(10)
 """Departures are found by a search that closes in from hours to seconds."""
+LEAST_SAVING = 3.0
+"""Nobody gets another route for fewer seconds."""
 PERSONS_PER_BATCH = 20_000
 
 
@@ -47,12 +50,13 @@ def empty_road_day(
     batches = 1 + len(everyone) // PERSONS_PER_BATCH
     planner = Planner(empty, bounds, workers)
     planner.start(scenario.plans, _blank_times(scenario, bounds), in_nobodys_way)
-    plans = planner.draw(everyone, DrawSettings(window=0.0), batches, book=False)
+    least_gain = LEAST_SAVING * float(usual_values_of_time(scenario).max())
+    plans = planner.draw(everyone, DrawSettings(window=0.0, least_gain=least_gain), batches, book=False)
     times = planner.context.times
     ways = finder.ways(plans.legs, times.departure, everyone, np.random.default_rng(before.seed))
     if ways.legs is not plans.legs:
         planner.start(plans, times, in_nobodys_way, ways)
-        plans = planner.draw(everyone, DrawSettings(candidates=7), batches, book=False)
+        plans = planner.draw(everyone, DrawSettings(candidates=7, least_gain=least_gain), batches, book=False)
     legs = plans.legs
 
     # On empty roads a drive takes the same time at any hour, just as a teleported leg does.

@@ -28,7 +28,7 @@ def next_plans(search: Search) -> Proposal:
 def _fill_empty_roads(search: Search, plans: Plans) -> Proposal:
     """Everyone draws, onto roads that hold only those who do not follow. No given gridlock is inherited."""
     planner = search.planner
-    settings = _settings(search, 0)._replace(least_gain=0.0)
+    settings = _settings(search, 0)._replace(least_gain=search.options.least_gain / 3)
     persons, settings, batches = search.round(
         search.before, search.count(1), search.options.first_batch, settings
     )

@@ -170,7 +170,8 @@ class Search:
         unfinished = max(day.unfinished_trips, expected.headline["unfinished_trips"])
         costs = total_shift_cost(preferred, shift) + UNFINISHED_TRIP * unfinished
         costs += EXCESS_COST * excess_loss(self._given_score - expected.score, self.loss_limit)
-        return float(expected.score.sum() - costs)
+        # The punctual day is the one that is written, so it must be no worse than the noisy ones promise.
+        return float(min(expected.score.sum(), day.score.sum()) - costs)
 
     def day_that_cuts_nobody_off(self, plans: Plans) -> Day:
         """The day of `plans`, after those who would no longer finish a trip got their given plans back.

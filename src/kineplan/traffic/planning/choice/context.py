@@ -126,6 +126,8 @@ class Workspace(NamedTuple):
     """By trip and mode."""
     day: Records
     """By trip, a `TRIP_CHOICE`."""
+    earlier_ends: Deadlines
+    """By trip, those from before the draw."""
     cars: Records
     riders: Records
     log: Records
@@ -144,6 +146,7 @@ def new_workspace(context: Context, candidates: int) -> Workspace:
         off_schedule=np.zeros(candidates, CANDIDATE),
         options=np.zeros((most_trips, len(context.choices.chain_based)), OPTION),
         day=np.zeros(most_trips, TRIP_CHOICE),
+        earlier_ends=Deadlines(np.zeros(most_trips), np.zeros(most_trips)),
         cars=np.zeros(candidates, TEST_CAR),
         riders=np.zeros(candidates, RIDER),
         log=np.zeros(len(search.route), LOG),
@@ -184,10 +187,19 @@ def activity_score(context: Context, person: int, activity: int, begins: float, 
 
 @inline
 def value_of_time(context: Context, person: int, origin: int, leg: int) -> float:
-    """The score that a person loses by each second of a short delay, on a leg of the trip from `origin`."""
+    """The score that a person loses by each second of a short delay, on a leg of the trip from `origin`.
+
+    An activity that she leaves at once passes the delay on.
+    """
+    times = context.times
     reached = origin + 1
-    begins = context.times.arrival[reached]
-    ends = context.times.departure[reached]
+    while (
+        reached < context.bounds.last[person]
+        and times.departure[reached] < times.arrival[reached] + TYPICAL_DELAY
+    ):
+        reached += 1
+    begins = times.arrival[reached]
+    ends = times.departure[reached]
     on_time = activity_score(context, person, reached, begins, ends)
     delayed = activity_score(context, person, reached, begins + TYPICAL_DELAY, ends)
     return max(

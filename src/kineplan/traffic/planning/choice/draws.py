@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline, int64, kernel, lean_kernel
+from kineplan.compiled import inline, int64, kernel, lean_kernel, part
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets
 from kineplan.traffic.model.plans import NO_RIDE
-from kineplan.traffic.model.times import departure_after
+from kineplan.traffic.model.times import Deadlines, departure_after
 from kineplan.traffic.model.windows import NEVER
 from kineplan.traffic.planning.choice.context import (
     Context,
@@ -26,6 +26,8 @@ from kineplan.traffic.planning.ledger.updates import LEG, LINK, READY
 from kineplan.traffic.routing.route_costs import Utilities, drive
 from kineplan.traffic.routing.transit.services import NO_DEPARTURE, ride
 
+LARGE_SAVING = 86400.0
+"""If a new route saves so many seconds of delay and harm, the times drawn for the old one are dropped."""
 SPARE_BOOKINGS = 2**16
 """The rows that an array of bookings has beyond the most that one person can need."""
 
@@ -57,11 +59,17 @@ def draw_days(
         last = context.bounds.last[person]
         if booked >= SPARE_BOOKINGS:
             return done, booked
-        if first < last and settings.window:
+        draws_times = first < last and settings.window > 0
+        if draws_times:
+            _copy_ends(context.ends, first, work.earlier_ends, 0, last - first)
             value = draw_departures(context, settings, work, person)
             if context.choices.first[first] < context.choices.first[last]:
                 draw_trips(context, settings, work, person, value)
-        booked += _route_day(context, settings, work, person, bookings[booked:], drawn)
+        made, saved = _route_day(context, settings, work, person, bookings[booked:], drawn)
+        if draws_times and saved > LARGE_SAVING:
+            _copy_ends(work.earlier_ends, 0, context.ends, first, last - first)
+            made, _ = _route_day(context, settings, work, person, bookings[booked:], drawn)
+        booked += made
         _value_day(context, person, drawn.value_of_time)
     return len(persons), booked
 
@@ -99,16 +107,24 @@ def _value_day(context: Context, person: int, values: NDArray[np.float32]) -> No
 
 
 @inline
+def _copy_ends(source: Deadlines, start: int, target: Deadlines, place: int, count: int) -> None:
+    for step in range(count):
+        target.end_time[place + step] = source.end_time[start + step]
+        target.duration[place + step] = source.duration[start + step]
+
+
+@part
 def _route_day(
     context: Context, settings: DrawSettings, work: Workspace, person: int, bookings: Indices, drawn: Drawn
-) -> int:
+) -> tuple[int, float]:
     """Go through the day at the chosen times, taking a better route where there is one.
 
-    Count the bookings.
+    Return the number of bookings, and the most that a new route saves.
     """
     times = context.times
     time = 0.0
     booked = 0
+    saved = 0.0
     for origin in range(context.rules.first[person], context.bounds.last[person]):
         time = times.departure[origin] = departure_after(context.ends, origin, time)
         first_leg, stop_leg = trip_legs(context, origin)
@@ -118,7 +134,8 @@ def _route_day(
             times.leg_departure[leg] = time
             route = context.legs.route_links[route_span(context, leg)]
             if len(route):
-                begins = better_route(context, settings, work, person, origin, leg)
+                begins, seconds = better_route(context, settings, work, person, origin, leg)
+                saved = max(saved, seconds)
                 if begins < len(work.found):
                     route = work.found[begins:]
                 time = _book(context, work, leg, route, time, bookings[booked:])
@@ -130,7 +147,7 @@ def _route_day(
                 time = _board(context, work, leg, time, drawn)
             times.leg_arrival[leg] = time
         times.arrival[origin + 1] = time
-    return booked
+    return booked, saved
 
 
 @inline

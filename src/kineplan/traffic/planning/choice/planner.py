@@ -43,6 +43,7 @@ from kineplan.traffic.scoring.rules import leg_rules, scoring_rules
 FEWEST_PER_TASK = 8
 MOST_PER_TASK = 1024
 """Persons that a thread takes at a time."""
+LONGEST_OVERRUN = 12 * 3600.0
 SAME_TIME = 30.0
 """A held activity keeps its given end time or duration if the draw ends it within so many seconds of that."""
 
@@ -89,7 +90,7 @@ class Planner:
 
         Args:
             day: A day of the scenario.
-            otherwise: The times that those expect who did not finish it. Only the activities' count.
+            otherwise: The times that those expect whose day fell apart. Only the activities' count.
             ways: As for `start`.
         """
         transit = transit_on(day)
@@ -246,8 +247,16 @@ class Planner:
 
 
 def expected_times(day: DayRecord, otherwise: Times) -> Times:
-    """The times of `day`, with those of the activities from `otherwise` for whoever did not finish it."""
-    cut_off = ~np.isnan(day.stuck)[day.scenario.population.person]
+    """The times of `day`, with those of the activities from `otherwise` for whoever's day fell apart.
+
+    It did if she did not finish it, or if it took far longer. No draw could move her times back from there.
+    """
+    people = day.scenario.population
+    since_first = [
+        each.arrival - people.of_first_activity(each.departure)[people.person] for each in (day, otherwise)
+    ]
+    overran = np.bincount(people.person, since_first[0] > since_first[1] + LONGEST_OVERRUN, len(people)) > 0
+    cut_off = (overran | ~np.isnan(day.stuck))[people.person]
     return day.times._replace(
         arrival=np.where(cut_off, otherwise.arrival, day.arrival),
         departure=np.where(cut_off, otherwise.departure, day.departure),

@@ -51,7 +51,7 @@ def preferred_times(scenario: Scenario, given: Floats, last: Indices) -> Preferr
         last: By person, the last activity that she can get to.
     """
     people = scenario.population
-    times = _times_on_empty_roads(scenario)
+    times = times_on_empty_roads(scenario)
     is_held = (~has_time_of_day(scenario) | lasts_several_days(scenario)) & np.isfinite(times.departure)
     gains = np.zeros((2, len(given)))
     _take_slopes(scoring_rules(scenario), times, last, gains)
@@ -74,7 +74,7 @@ def has_time_of_day(scenario: Scenario) -> Flags:
 def lasts_several_days(scenario: Scenario) -> Flags:
     """By activity, whether its person's departures span several days. Opening hours know only the first."""
     people = scenario.population
-    departure = _times_on_empty_roads(scenario).departure
+    departure = times_on_empty_roads(scenario).departure
     after_first = departure - people.of_first_activity(departure)[people.person]
     return np.isin(people.person, people.person[after_first >= DAY])
 
@@ -90,8 +90,8 @@ def total_shift_cost(preferred: PreferredTimes, shift: Floats) -> float:
     return float(np.maximum(preferred.cost_later * shift, -preferred.cost_earlier * shift).sum())
 
 
-def _times_on_empty_roads(scenario: Scenario) -> Times:
-    """Those of the activities. The legs' are left out."""
+def times_on_empty_roads(scenario: Scenario) -> Times:
+    """Those of the activities, by the given plans. The legs' are left out."""
     legs = scenario.plans.legs
     trip_seconds = legs.by_trip(np.ceil(legs.seconds) + free_leg_seconds(scenario, legs))
     departure = intended_departures(scenario, trip_seconds)

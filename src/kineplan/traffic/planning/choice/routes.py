@@ -21,6 +21,8 @@ from kineplan.traffic.routing.ledger import Vehicle
 from kineplan.traffic.routing.route_costs import Utilities, drive
 from kineplan.traffic.routing.search import CostWeights, SearchLimits, find_route
 
+LARGEST_WEIGHT = 3.0
+"""On the lower bounds. With more, a search would head into a queue of days for the sake of a short cut."""
 PUNCTUAL = np.zeros(1)
 UNPUNCTUAL = np.sqrt(2) * np.array([-1.38, -0.67, -0.21, 0.21, 0.67, 1.38])
 """The middles of six equally likely ranges of how far two people, each unpunctual, drift apart."""
@@ -29,13 +31,13 @@ UNPUNCTUAL = np.sqrt(2) * np.array([-1.38, -0.67, -0.21, 0.21, 0.67, 1.38])
 @part
 def better_route(
     context: Context, settings: DrawSettings, work: Workspace, person: int, origin: int, leg: int
-) -> int:
-    """Where a better route begins in `work.found`: at the end, if there is none."""
+) -> tuple[int, float]:
+    """Where a better route begins in `work.found`, or else the end; and the seconds that it saves."""
     none = len(work.found)
     present = context.legs.route_links[route_span(context, leg)]
     driven = context.bounds.driven[leg] if leg < len(context.bounds.driven) else 0
     if not settings.reroute or present[driven] == present[-1]:
-        return none
+        return none, 0.0
     vehicle = vehicle_of(context, leg)
     worth = utilities(context, settings, person, origin, leg)
     in_search = Utilities(worth.harm, worth.money, worth.metre, worth.second, settings.search_smoothing)
@@ -43,7 +45,7 @@ def better_route(
     loss = _mean_loss(context, work, present, vehicle, in_search, time, 0.0, PUNCTUAL)
     limits = _search_limits(context, settings, present, (loss - settings.least_gain) / worth.second)
     if not limits.most_visits:
-        return none
+        return none, 0.0
     begins = find_route(
         context.graph,
         context.ledger,
@@ -56,13 +58,13 @@ def better_route(
         work.log[driven].leave + 1,
     )
     if begins == none:
-        return none
+        return none, 0.0
     begins -= driven
     for step in range(driven):
         work.search.route[begins + step] = present[step]
     found = work.found[begins:]
     if _same(present, found):
-        return none
+        return none, 0.0
     gain = loss - _mean_loss(context, work, found, vehicle, in_search, time, 0.0, PUNCTUAL)
     if settings.noise_weight:
         noisy_loss = _mean_loss(context, work, present, vehicle, worth, time, settings.noise, UNPUNCTUAL)
@@ -70,7 +72,7 @@ def better_route(
             context, work, found, vehicle, worth, time, settings.noise, UNPUNCTUAL
         )
         gain += settings.noise_weight * (noisy_gain - gain)
-    return begins if gain > settings.least_gain else none
+    return (begins, gain / worth.second) if gain > settings.least_gain else (none, 0.0)
 
 
 @inline
@@ -90,6 +92,7 @@ def _search_limits(context: Context, settings: DrawSettings, route: Indices, to_
     if settings.least_gain and excess * settings.visits_per_second < len(route):
         return SearchLimits(1.0, 0.0, 0.0)
     weight = settings.heuristic_weight + settings.heuristic_growth * max(0.0, excess) / (least + 60)
+    weight = min(weight, max(LARGEST_WEIGHT, settings.heuristic_weight))
     visits = max(1.0, excess) * settings.visits_per_second + 2 * len(route) + 16
     overestimate = (weight - 1) * least
     return SearchLimits(weight, visits, to_beat + 0.5 * overestimate + 1)
