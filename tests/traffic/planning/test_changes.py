@@ -27,7 +27,8 @@ def test_max_loss_holds_on_other_days_and_keeps_most_of_the_gain():
         mean_scores(city, traffic.plan(city, max_loss=limit).plans) - given for limit in (np.inf, 1)
     )
     assert np.sum(unlimited < -1) >= 30
-    assert np.sum(limited < -1) <= 6
+    excess = [np.maximum(0, -gain - 1).sum() for gain in (unlimited, limited)]
+    assert excess[1] < 0.1 * excess[0]
     assert limited.mean() > 0.9 * unlimited.mean()
 
 
