@@ -24,7 +24,7 @@ MAY_IMPORT = {  # Besides itself and the shared top-level modules.
 }
 TRAFFIC_LAYERS = """
     base model scoring routing records frames formats builtin loading results checkpoints simulation
-    coevolution planning whatif tokens tracking steering baselines
+    coevolution planning whatif tokens tracking steering calibration baselines
 """.split()  # noqa: SIM905
 
 

@@ -13,7 +13,7 @@ import sys
 import typer
 
 from kineplan import KineplanError, __version__
-from kineplan.cli import compare, kinetics, run, scenarios, swarm, tolls, tracking, traffic, whatif
+from kineplan.cli import calibrate, compare, kinetics, run, scenarios, swarm, tolls, tracking, traffic, whatif
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.command()(traffic.plan)
 app.command()(run.run)
 app.command()(traffic.simulate)
+app.command()(calibrate.calibrate)
 app.command()(tolls.tolls)
 app.command()(compare.compare)
 app.command()(tracking.track)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kineplan.outputs import StrPath
+from kineplan.report.calibration import calibration_page
 from kineplan.report.comparison import comparison_page
 from kineplan.report.day_and_plan import day_page, plain_page, plan_page
 from kineplan.report.pages import Page
@@ -14,6 +15,7 @@ from kineplan.report.tolls import tolls_page
 from kineplan.report.tracking import track_page
 from kineplan.report.whatif import difference_page
 from kineplan.traffic import (
+    CalibrationResult,
     Comparison,
     Day,
     Difference,
@@ -36,6 +38,7 @@ _LAYOUTS: dict[type, Callable[[Any], Page]] = {
     Difference: difference_page,
     TollResult: tolls_page,
     Comparison: comparison_page,
+    CalibrationResult: calibration_page,
     TrackResult: track_page,
     SteerResult: steer_page,
 }

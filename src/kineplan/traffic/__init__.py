@@ -3,6 +3,8 @@
 from kineplan.traffic.baselines.comparison import compare
 from kineplan.traffic.baselines.comparison_result import Comparison
 from kineplan.traffic.builtin import grid, synthtown
+from kineplan.traffic.calibration.calibrate import calibrate
+from kineplan.traffic.calibration.calibration_result import CalibrationResult
 from kineplan.traffic.coevolution.regret import regret
 from kineplan.traffic.coevolution.run import run
 from kineplan.traffic.coevolution.run_result import RunResult
@@ -33,6 +35,7 @@ from kineplan.traffic.whatif.edits import edit
 from kineplan.traffic.whatif.tolls import TollResult, design_tolls
 
 __all__ = [
+    "CalibrationResult",
     "Case",
     "Comparison",
     "Controller",
@@ -53,6 +56,7 @@ __all__ = [
     "TollResult",
     "TrackResult",
     "Tracker",
+    "calibrate",
     "compare",
     "design_tolls",
     "diff",
