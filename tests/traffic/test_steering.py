@@ -53,10 +53,11 @@ def test_the_closed_loop_wins_most_of_what_full_knowledge_does(steered):
     assert "Noticed" in report.page(steered).html()
 
 
-def test_nobody_is_advised_on_a_quiet_day(town):
-    result = traffic.steer(town, seed=4)
-    assert same(result.closed_loop, result.open_loop) and not result.noticed
-    assert same(result.full_knowledge, result.open_loop)
+def test_nobody_is_advised_on_quiet_days(town):
+    """A false alarm on one day in twenty makes two in five days unlikely (2%)."""
+    results = [traffic.steer(town, seed=seed) for seed in range(5)]
+    assert sum(same(each.closed_loop, each.open_loop) and not each.noticed for each in results) >= 4
+    assert all(same(each.full_knowledge, each.open_loop) for each in results)
 
 
 def test_only_followers_change_their_plans(town):

@@ -20,9 +20,9 @@ from kineplan.traffic.tracking.observations import ByLink
 from kineplan.traffic.tracking.tracker import LIKELY, Tracker
 
 RESPONSE = 0.04
-"""The probability from which an incident is planned for, on a link where cars seldom wait."""
-JAM_WAIT = 300.0
-"""A usual wait of so many seconds doubles that. In a jam, probes leave slowly at times by chance."""
+"""The probability from which an incident is planned for, on a link that cars soon leave."""
+LONG_STAY = 300.0
+"""A usual stay of so many seconds doubles that. In a jam or on a long link, probes pile up by chance."""
 LEAST_KEPT = 0.01
 """An incident stays in the plans until its probability is below this."""
 SEVERITY = 0.5
@@ -80,7 +80,7 @@ class Controller:
         self.tracker.observe(time, counts, volumes=volumes, interval=interval)
         found, _, ongoing = self.tracker.incidents(RESPONSE)
         links = found.link.astype(np.int64)
-        least = np.minimum(LIKELY, RESPONSE * (1 + (self.tracker.usual_wait(links) / JAM_WAIT) ** 2))
+        least = np.minimum(LIKELY, RESPONSE * (1 + (self.tracker.usual_stay(links) / LONG_STAY) ** 3))
         for link in links[ongoing >= least].tolist():
             self.noticed.setdefault(link, float(time))
 

@@ -51,7 +51,7 @@ LONGEST_STEP = 600.0
 """The ensemble's flows are read at least so often, in seconds."""
 LONGEST_GAP = 4 * 3600.0
 """A longer time without any observation counts as this long."""
-RECENT_MINUTES = 16
+RECENT_MINUTES = 32
 """For how long counts are kept."""
 CROWD = 3
 """So many probes make a link join at once."""

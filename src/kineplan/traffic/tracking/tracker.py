@@ -135,10 +135,10 @@ class Tracker:
         """The share by which links' traffic seems to differ from the model's, beyond chance."""
         return self._misfit.level
 
-    def usual_wait(self, links: Offsets) -> Floats:
-        """The seconds for which the members' cars now wait on some links; 0 where they have an incident."""
+    def usual_stay(self, links: Offsets) -> Floats:
+        """The seconds that the members' cars now spend on some links, but for any incident there."""
         flows = self._members.ensemble.flows(links, self.time, FLOW_SMOOTHING)
-        return np.where(self._members.reduced[links], 0, flows["stay"] - flows["drive"])
+        return np.where(self._members.reduced[links], flows["drive"], flows["stay"])
 
     def incidents(self, least: float = LIKELY) -> Detections:
         """The incidents so far whose probability is at `least` so high."""
