@@ -1,12 +1,13 @@
 """Fifty inertial drones among obstacles: safety, arrival, speed, and cost beside Hungarian reassignment.
 
-    OMP_NUM_THREADS=1 python benchmarks/swarm_flight.py [safety] [cost]
+    OMP_NUM_THREADS=1 python benchmarks/swarm_flight.py [safety] [look-ahead] [cost]
 
 Layouts 0 to 99 are for development. The tables use those from 1,000 on.
 """
 
 import sys
 import time
+from copy import copy
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def scatter(rng, count, lower, upper, apart):
     return np.array(points)
 
 
-def layout(seed, noise=0.01):
+def layout(seed, noise=0.01, look_ahead=True):
     """The team crosses about 20 m in 12 s, past six balls and four boxes that may overlap."""
     rng = np.random.default_rng(seed)
     starts = scatter(rng, DRONES, [-12, -5, -3], [-8, 5, 3], 1.0)
@@ -52,7 +53,7 @@ def layout(seed, noise=0.01):
         horizon=12,
         steps=120,
         stiffness=20,
-        safety=Safety(distance=0.5),
+        safety=Safety(distance=0.5, look_ahead=look_ahead),
         arrival_radius=1.0,
     )
 
@@ -92,7 +93,7 @@ def safety(seeds, noise=0.01, episodes=5):
         "J": f"{np.mean([run.cost_to_go for run in runs]):.1f}",
         "Mean effort": f"{np.mean([run.effort for run in runs]):.1f}",
         "Mean end cost": f"{np.mean([run.end_cost for run in runs]):.1f}",
-        "Filter cost": f"{np.mean([run.filter_cost for run in runs]):.1f}",
+        "Cost of safety": f"{np.mean([run.filter_cost for run in runs]):.1f}",
         "Steps in which inference converged": f"{np.mean([run.converged for run in runs]):.2%}",
         "Control step, ms: median, 99th percentile, longest": np.percentile(times, [50, 99, 100]).round(1),
     }
@@ -116,7 +117,7 @@ def short_hop(noise, distance):
 
 
 def against_hungarian(problems, episodes):
-    """Both have the same solver, filter and noise, and pay for the cheapest assignment of their end."""
+    """Both have the same solver, look-ahead, filter and noise, and pay for their cheapest end assignment."""
     costs = []
     faults = np.zeros(2, int)
     for seed, problem in enumerate(problems):
@@ -135,10 +136,27 @@ def against_hungarian(problems, episodes):
     print(f"| {team} | {ours.mean():.1f} | {ratio} | {faults[0]}, {faults[1]} |", flush=True)
 
 
+def with_and_without(name, problem, episodes):
+    planned = Controller(problem)
+    unplanned = copy(planned)
+    unplanned.look_ahead = None
+    runs = [
+        simulate(each, episodes=episodes, threads=1, unfiltered_episodes=0) for each in (unplanned, planned)
+    ]
+    costs = " | ".join(f"{run.mean_cost:.2f} ± {run.cost_standard_error:.2f}" for run in runs)
+    print(f"| {name} | {episodes} | {costs} |", flush=True)
+
+
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["safety", "cost"]
+    parts = sys.argv[1:] or ["safety", "look-ahead", "cost"]
     if "safety" in parts:
         safety(range(FIRST_LAYOUT, FIRST_LAYOUT + 20))
+    if "look-ahead" in parts:
+        print("\n| Problem | Episodes | Filter alone | With the look-ahead |\n|---|---|---|---|")
+        with_and_without("6 drones, ν = 0.01", short_hop(0.01, 0.3), 100)
+        with_and_without("6 drones, ν = 1", short_hop(1, 0.3), 100)
+        with_and_without("50 drones, ν = 0.01", layout(FIRST_LAYOUT), 3)
+        with_and_without("50 drones, ν = 0.1", layout(FIRST_LAYOUT, 0.1), 3)
     if "cost" in parts:
         print(
             "\n| Drones | Distance | ν | Episodes | Cost | Hungarian, as a multiple | Drones in collisions |"
@@ -148,4 +166,4 @@ if __name__ == "__main__":
             against_hungarian([layout(FIRST_LAYOUT + seed, noise) for seed in range(16)], 1)
         for distance in (0.3, 0):
             for noise in (1e-4, 0.01, 0.1, 1):
-                against_hungarian([short_hop(noise, distance)], 200)
+                against_hungarian([short_hop(noise, distance)], 1000 if distance else 200)

@@ -7,6 +7,7 @@ MPPI cannot choose targets, so it is told the assignment that kineplan ends with
 and target where kineplan solves 500. Its controls pass through kineplan's safety filter, whose time it is not
 charged. It plans to the horizon, with the problem's own costs and a penalty inside the obstacles' clearance.
 It starts from the optimal controls for empty space, and gets ten untimed iterations before the first step.
+Neither controller plans for the other drones or for the speed limit.
 """
 
 import sys
@@ -119,7 +120,8 @@ if __name__ == "__main__":
         "| Controller | Mean step, ms | Effort | Cost | Arrived | Drones in collisions |"
         "\n|---|---|---|---|---|---|"
     )
-    controllers = [Controller(layout(seed)) for seed in ([0] if tuning else [FIRST_LAYOUT, FIRST_LAYOUT + 1])]
+    seeds = [0] if tuning else [FIRST_LAYOUT, FIRST_LAYOUT + 1]
+    controllers = [Controller(layout(seed, look_ahead=False)) for seed in seeds]
     runs = [simulate(controller, episodes=1, threads=1, unfiltered_episodes=0) for controller in controllers]
     row(
         "kineplan", [measure(run, step_times(each, run)) for each, run in zip(controllers, runs, strict=True)]

@@ -102,9 +102,8 @@ def test_the_filter_is_the_least_change():
     """
     agents = [Agent(noise=noise, temperature=1, max_speed=1) for noise in (1, 2, 4)]
     starts = np.array([-1.05, 0, 1.1])
-    problem = Problem(
-        agents, start=starts, targets=[0.5], steps=10, safety=Safety(1, margin=0), arrival_radius=9
-    )
+    safety = Safety(1, margin=0, look_ahead=False)
+    problem = Problem(agents, start=starts, targets=[0.5], steps=10, safety=safety, arrival_radius=9)
     decision = Controller(problem).decide(starts, 0)
     wanted = decision.unfiltered_controls.ravel()
     expected = minimize(

@@ -134,7 +134,7 @@ def test_files_as_people_type_them(tmp_path):
         ("", "needs `targets"),
         ("format_version = 2\n" + TEAM, "reads 1"),
         ("horizen = 2\n" + TEAM, "'horizen' is unknown"),
-        (TEAM + "horizon = 2", "[[agents]] no. 1: 'horizon' is unknown"),
+        (TEAM + "horizon = 2", "[[agents]] no. 1: 'horizon' is a setting of the problem. Move it above"),
         (TEAM + "[spread]\ncots = 1", "[[spread]] no. 1: 'cots' is unknown"),
         (TEAM + "[spread]", "cost is missing"),
         ("spread = 2\n" + TEAM, "spread must be a table"),
@@ -174,3 +174,10 @@ def test_a_bad_file_names_the_place_and_the_cause(tmp_path, text, message):
 def test_examples(script, printed, capsys):
     runpy.run_path(EXAMPLES / script, run_name="__main__")
     assert printed in capsys.readouterr().out
+
+
+def test_starts_with_and_without_a_velocity_and_the_american_centre(tmp_path):
+    text = "targets = [[4, 0]]\n[[agents]]\ninertial = true\nstarts = [[0, 0, 1, 0], [0, 1]]\n"
+    problem = load(tmp_path, text + "[[ball]]\nCenter = [2, 3]\nradius = 1")
+    assert problem.start.tolist() == [[0, 0, 1, 0], [0, 1, 0, 0]]
+    assert problem.terrain.obstacles[0].centre.tolist() == [2, 3]

@@ -45,7 +45,7 @@ def write_results(
 
 
 def figure(run: Episodes, episode: int = 0) -> Figure:
-    """One episode's positions and expected targets over time, coloured by the target reached.
+    """One episode's positions and expected targets over time, coloured by each agent's last aim.
 
     In more dimensions the positions are a map of the first two. A lone agent is shown in several episodes.
     If the agents keep a distance, a further panel shows the least between any two.
@@ -58,7 +58,8 @@ def figure(run: Episodes, episode: int = 0) -> Figure:
     page = Figure(figsize=(11, 6.4 if problem.keeps_distance else 4.6), layout="constrained")
     page.suptitle(f"{problem.name} ({run.inference})", parse_math=False)
     coordinates = min(paths.shape[2], 2)
-    side = ["expected 0", "expected 1"][: coordinates if len(problem.targets) > 1 else 0]
+    differing = np.flatnonzero(np.ptp(problem.targets, axis=0))[:2].tolist()  # Only these show the choice.
+    side = [f"expected {axis}" for axis in differing]
     side += ["distance"] * problem.keeps_distance
     left, *right = page.subplot_mosaic([["map", name] for name in side] or [["map"]]).values()
     if problem.keeps_distance:
@@ -66,6 +67,8 @@ def figure(run: Episodes, episode: int = 0) -> Figure:
     left.set_title("Positions")
     if coordinates == 1:
         _over_time(left, run, paths, 0, colours)
+        track = np.array([problem.targets_at(time)[:, 0] for time in problem.times])
+        left.plot(problem.times, track[:, np.ptp(track, axis=0) > 0], "--", color="0.3", linewidth=1)
         edges = np.ravel([(each.lower, each.upper) for each in problem.terrain.obstacles])
         left.update_datalim([(0, edge) for edge in edges[np.abs(edges - paths.mean()) < 3 * np.ptp(paths)]])
         left.autoscale(axis="y")
@@ -74,9 +77,9 @@ def figure(run: Episodes, episode: int = 0) -> Figure:
         _map(left, run, paths, [0, 1])
         _draw_targets(left, *problem.targets[:, :2].T)
         left.add_collection(LineCollection(list(paths[..., :2]), colors=colours, linewidths=1))
-    for axis, panel in enumerate(right):
+    for axis, panel in zip(differing, right, strict=True):
         _over_time(panel, run, expected, axis, colours)
-        panel.set_title("" if axis else "Expected targets")
+        panel.set_title("Expected targets" if axis == differing[0] else "")
     return page
 
 
@@ -169,7 +172,8 @@ def _lines(run: Episodes, episode: int) -> tuple[np.ndarray, np.ndarray, Any]:
         np.concatenate(list(values.transpose(0, 2, 1, 3)))[::every]
         for values in (run.problem.positions(run.states[shown]), run.expected_targets[shown])
     )
-    return paths, expected, _colours(run.reached[shown].ravel()[::every])
+    aims = np.linalg.norm(expected[:, -1, None] - run.problem.targets, axis=2).argmin(1)
+    return paths, expected, _colours(aims)
 
 
 def _colours(targets: np.ndarray) -> Any:
@@ -199,16 +203,16 @@ def _draw_distances(axes: Axes, run: Episodes, episode: int) -> None:
 def _map(axes: Axes, run: Episodes, paths: np.ndarray, plane: list[int]) -> list[tuple[Obstacle, Patch]]:
     """Draw the starts, the tracks of moving targets and the obstacles, in the two coordinates of `plane`."""
     problem = run.problem
-    tracks = np.stack([problem.targets_at(0), problem.targets], 1)[..., plane]
-    seen = np.concatenate([paths[..., plane].reshape(-1, 2), tracks.reshape(-1, 2)])
+    tracks = [line[:, plane] for line in problem.tracks.lines_until(problem.horizon)]
+    seen = np.concatenate([paths[..., plane].reshape(-1, 2), *tracks])
     margin = 0.1 * np.ptp(seen, axis=0).max()
     low = seen.min(0) - margin
     high = seen.max(0) + margin
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     axes.set(xlabel=f"x{plane[0]}", ylabel=f"x{plane[1]}")
     axes.scatter(paths[:, 0, plane[0]], paths[:, 0, plane[1]], s=12, c="0.3", zorder=3)
-    if problem.target_velocity.any():
-        axes.add_collection(LineCollection(list(tracks), colors="0.3", linewidths=1, linestyles="dashed"))
+    if moving := [line for line in tracks if np.ptp(line, axis=0).any()]:
+        axes.add_collection(LineCollection(moving, colors="0.3", linewidths=1, linestyles="dashed"))
     return _draw_obstacles(axes, run, plane)
 
 

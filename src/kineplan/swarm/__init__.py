@@ -22,6 +22,7 @@ from kineplan.swarm.safety.settings import Safety
 from kineplan.swarm.solvers.grid import Grid
 from kineplan.swarm.solvers.routes import Routes
 from kineplan.swarm.solvers.sampling import Sampling
+from kineplan.swarm.targets import Waypoints
 
 __all__ = [
     "Agent",
@@ -43,6 +44,7 @@ __all__ = [
     "Sampling",
     "Spread",
     "TooLargeError",
+    "Waypoints",
     "load_problem",
     "simulate",
 ]

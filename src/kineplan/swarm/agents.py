@@ -79,6 +79,8 @@ class Agent:
                 f"A state of {k} and {len(self.output_matrix)} outputs cannot hold a position of {d}."
             )
         self.control_size = self.control_matrix.shape[1]
+        if not checks.numbers(noise, "noise").any():
+            raise InputError("noise must be positive. For agents that have next to none, give 1e-9.")
         self.noise = checks.positive_definite(noise, "noise", self.control_size)
         self.control_cost, self.temperature = _match(self.noise, control_cost, temperature)
         self.diffusion = self.control_matrix @ self.noise @ self.control_matrix.T
@@ -93,7 +95,10 @@ class Agent:
         self.avoided = (
             Terrain(each.grown(margin) for each in self.terrain.obstacles) if margin else self.terrain
         )
-        self.has_functions = self._drift is not None or state_cost is not None
+        self.has_drift_function = self._drift is not None
+        self.has_drift = self.has_drift_function or bool(self.constant_drift.any())
+        self.has_state_cost = state_cost is not None
+        self.has_functions = self.has_drift_function or self.has_state_cost
         self.is_linear = not (self.has_functions or self.terrain.obstacles)
         self._pull = float(np.abs(self.drift_matrix).sum(1).max())
         self._identity = np.eye(k)

@@ -2,9 +2,11 @@
 
 p(s) ∝ exp(−E(s)/λ) Π_a Z_a(s_a),   u_a = Σ_j p(s_a = j) u_a(j),   J = −λ log of p's normaliser
 
-The safety filter then changes those controls where they would break a distance or a limit.
+The look-ahead adds what keeps agents apart and within their speed limit later on. The safety filter then
+changes the controls where they would break a distance or a limit now.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from kineplan.swarm.checks import MAX_MAGNITUDE, Floats
 from kineplan.swarm.inference import Method, compile_inference
 from kineplan.swarm.problem import Problem
 from kineplan.swarm.safety.filter import SafetyFilter, needs_filter
+from kineplan.swarm.safety.lookahead import LookAhead, needs_look_ahead
+from kineplan.swarm.safety.reach import Reach
 from kineplan.swarm.solvers.gaussian import Options
 
 
@@ -28,7 +32,7 @@ class Decision(NamedTuple):
     converged: NDArray[np.bool_]  # always true for exact inference
     effective_samples: Floats | None  # (agents,), for each one's likeliest target; None without sampling
     inference: str
-    unfiltered_controls: Floats  # the optimal controls, before the safety filter
+    unfiltered_controls: Floats  # the optimal controls and the look-ahead, before the safety filter
 
 
 class Controller:
@@ -46,6 +50,8 @@ class Controller:
         self.solvers = {agent: problem.solve(agent) for agent in problem.kinds}
         self._log_preferences = -problem.graph.preferences / problem.temperature
         self.filter = SafetyFilter(problem) if needs_filter(problem) else None
+        self.look_ahead = LookAhead(problem) if needs_look_ahead(problem) else None
+        self.reach = Reach(problem) if any(agent.has_limits for agent in problem.kinds) else None
         self.decide(problem.start, 0.0)  # This compiles the kernels, and refuses a problem without an answer.
 
     def __call__(self, state: ArrayLike, time: float) -> Floats:
@@ -62,6 +68,8 @@ class Controller:
         problem = self.problem
         states, batched = self._checked(state, time)
         log_z, controls, effective = self.options(states, time)
+        if self.reach is not None:
+            log_z = self.reach.bound(log_z, states, time)
         field = log_z + self._log_preferences
         top = field.max(2, keepdims=True)
         log_scale = top.sum((1, 2))
@@ -78,6 +86,8 @@ class Controller:
                 raise _cut_off("the team off from every assignment that the costs allow", time)
             raise InputError("The costs forbid every assignment of agents to targets.")
         optimal = (marginals[:, :, None] @ controls)[:, :, 0]
+        if self.look_ahead is not None:
+            optimal += self.look_ahead(states, time, marginals.argmax(2))
         expected_targets = marginals @ problem.targets
         safe = optimal if self.filter is None else self.filter(states, time, optimal, expected_targets)
         if effective is not None:
@@ -93,6 +103,12 @@ class Controller:
             self.inference.name,
             optimal[which],
         )
+
+    def without_safety(self) -> "Controller":
+        """The optimal control alone, which keeps no distance and no limit."""
+        bare = copy(self)
+        bare.filter = bare.look_ahead = bare.reach = None
+        return bare
 
     def options(self, states: Floats, time: float) -> Options:
         """log Z and u for each agent and target, in a batch of team states."""

@@ -5,7 +5,6 @@ and i alone, so two controllers meet the same noise.
 """
 
 from concurrent.futures import Executor
-from copy import copy
 from functools import partial
 from itertools import pairwise
 
@@ -40,7 +39,8 @@ def simulate(
     subject: a controller, or a problem to run under its optimal one.
     episodes: how many to run.
     seed: of the agents' noise.
-    unfiltered_episodes: to price the safety filter, this many of the first episodes run again without it.
+    unfiltered_episodes: to price safety, this many of the first episodes run again under the optimal
+        control alone.
     threads: how many to use on this machine, by default all cores.
     executor: where to run batches of episodes instead, such as a `kineplan.parallel.Cluster`.
     """
@@ -52,9 +52,8 @@ def simulate(
     run = partial(_run, seed=seed, threads=threads, executor=executor)
     arrays = run(controller, episodes, "Running episodes")
     filter_cost = np.zeros(compared)
-    if arrays["filter_share"][:compared].any():
-        unfiltered = copy(controller)
-        unfiltered.filter = None
+    unfiltered = controller.without_safety()
+    if compared and (controller.look_ahead is not None or arrays["filter_share"][:compared].any()):
         try:
             without = run(unfiltered, compared, "Pricing the safety filter")
         except InputError:  # Without the filter, an agent went through a wall to where it is cut off.
@@ -69,7 +68,8 @@ def simulate(
         inference=controller.inference.name,
         exact=controller.inference.exact,
         solvers=tuple(dict.fromkeys(solver.name for solver in controller.solvers.values())),
-        cost_to_go=float(controller.decide(problem.start, 0.0).cost_to_go),
+        cost_to_go=float(unfiltered.decide(problem.start, 0.0).cost_to_go),
+        out_of_reach=0.0 if controller.reach is None else controller.reach.least_miss,
         filter_cost=filter_cost,
         **arrays,
     )

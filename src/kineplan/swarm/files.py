@@ -1,7 +1,7 @@
 """Problems from TOML files. The built-in problems are such files too."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, get_args
 
@@ -18,6 +18,7 @@ from kineplan.swarm.safety.settings import Safety
 from kineplan.swarm.solvers.grid import Grid
 from kineplan.swarm.solvers.routes import Routes
 from kineplan.swarm.solvers.sampling import Sampling
+from kineplan.swarm.targets import Waypoints
 from kineplan.tables import loose, match_keys, read_toml
 
 FORMAT_VERSION = 1
@@ -49,7 +50,7 @@ def load_problem(source: StrPath, *, steps: int | None = None) -> Problem:
         if loose(str(source)) not in built_in:
             raise InputError(f"{source} is neither a file nor a built-in problem ({', '.join(BUILT_IN)}).")
         path = built_in[loose(str(source))]
-    known = ["format_version", *_SETTINGS, "agents", *_TERMS, *_OBSTACLES, *_SOLVERS, "safety"]
+    known = ["format_version", *_SETTINGS, "agents", *_TERMS, *_OBSTACLES, *_SOLVERS, "safety", "waypoints"]
     content = match_keys(read_toml(path), known, str(path))
     if steps is not None:
         content["steps"] = steps
@@ -68,7 +69,7 @@ def _problem(content: dict[str, Any]) -> Problem:
     starts: list[Any] = []
     kinds: dict[str, Agent] = {}
     for place, table in _tables(content, "agents"):
-        given = match_keys(table, _AGENT_KEYS, place)
+        given = _match_table(table, _AGENT_KEYS, place)
         with errors_at(place):
             starts += _starts(given)
             check_size(len(starts), len(targets))
@@ -84,6 +85,7 @@ def _problem(content: dict[str, Any]) -> Problem:
     return Problem(
         agents,
         start=starts,
+        waypoints=_build_all(content, {"waypoints": Waypoints}),
         costs=costs,
         solver=next(iter(solvers), None),
         safety=next(iter(safeties), None),
@@ -99,7 +101,8 @@ def _starts(given: dict[str, Any]) -> list[Any]:
         if (start := checks.numbers(given.pop("start"), "start")).ndim > 1:
             raise InputError("start is one state. For a list with one for each agent, write `starts`.")
         return [start] * checks.whole(given.pop("count", 1), "count", 1, checks.MAX_AGENTS)
-    starts = list(np.atleast_1d(checks.numbers(given.pop("starts"), "starts")))
+    rows = given.pop("starts")
+    starts = [checks.numbers(row, "starts") for row in (rows if isinstance(rows, list) and rows else [rows])]
     if (count := given.pop("count", len(starts))) != len(starts):
         raise InputError(f"count is {count!r}, but starts lists {len(starts)} agents.")
     return starts
@@ -124,13 +127,24 @@ def _build_all(content: dict[str, Any], kinds: dict[str, Any]) -> list[Any]:
 def _build(kind: Callable[..., Any], tables: Iterator[tuple[str, dict[str, Any]]]) -> Iterator[Any]:
     parameters = inspect.signature(kind).parameters
     for place, table in tables:
-        given = match_keys(table, parameters, place)
+        given = _match_table(table, parameters, place)
         with errors_at(place):
             for name, parameter in parameters.items():
                 if parameter.default is parameter.empty and name not in given:
                     raise InputError(f"{name} is missing.")
             built = kind(**given)
         yield built
+
+
+def _match_table(table: dict[str, Any], known: Collection[str], place: str) -> dict[str, Any]:
+    """`table` with its keys spelt as in `known`."""
+    settings = {loose(name) for name in _SETTINGS if name != "targets"}  # That one is a slip for `target`.
+    for key in table:
+        if loose(key) in settings and loose(key) not in map(loose, known):
+            raise InputError(f"{place}: {key!r} is a setting of the problem. Move it above the first table.")
+    if "center" in map(loose, table) and "centre" in known and "centre" not in map(loose, table):
+        table = {"centre" if loose(key) == "center" else key: value for key, value in table.items()}
+    return match_keys(table, known, place)
 
 
 def _tables(content: dict[str, Any], key: str) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -16,6 +16,7 @@ from kineplan.swarm.safety.distances import closest_approach
 from kineplan.swarm.safety.settings import Safety
 from kineplan.swarm.solvers.choice import Settings, choose_solver
 from kineplan.swarm.solvers.gaussian import Gaussian, Solver
+from kineplan.swarm.targets import Tracks, Waypoints
 
 
 class Problem:
@@ -26,8 +27,9 @@ class Problem:
     targets: a row for each target. In one dimension, both may be flat lists.
     target_velocity: for targets that move, one velocity for all or a row for each. `targets` are then the
         places at time 0, and the attribute `targets` holds those at the horizon.
-    arrival_velocity: likewise, the velocity at which inertial agents with `at_rest` should arrive. The
-        default is the target's own.
+    waypoints: a `Waypoints` for each target that follows a path instead.
+    arrival_velocity: the velocity at which inertial agents with `at_rest` should arrive, one for all or a row
+        for each target. The default is the target's own at the horizon.
     arrival_radius: an agent that ends within this distance of a target is reported as arrived.
     costs: terms of the end cost E(s), such as `Spread` and `Relation`.
     stiffness: α, where missing a target by r costs ½α|r|². It may be a diagonal, a matrix or `math.inf`.
@@ -45,6 +47,7 @@ class Problem:
         start: ArrayLike | Sequence[ArrayLike],
         targets: ArrayLike,
         target_velocity: ArrayLike | None = None,
+        waypoints: Iterable[Waypoints] = (),
         arrival_velocity: ArrayLike | None = None,
         arrival_radius: float | None = None,
         costs: Iterable[Term] = (),
@@ -65,9 +68,11 @@ class Problem:
         self.horizon = checks.positive(horizon, "horizon")
         self.steps = checks.whole(steps, "steps", 1, checks.MAX_STEPS)
         places = _rows(targets)
-        self.target_velocity = _velocities(target_velocity, "target_velocity", np.zeros(places.shape))
+        velocities = _velocities(target_velocity, "target_velocity", np.zeros(places.shape))
+        self.tracks = Tracks(places, velocities, waypoints)
+        self.target_velocity = self.tracks.velocities_before(self.horizon)
         self.arrival_velocity = _velocities(arrival_velocity, "arrival_velocity", self.target_velocity)
-        self.targets = places + self.horizon * self.target_velocity
+        self.targets = self.tracks.places_at(self.horizon)
         self.arrival_radius = (
             None if arrival_radius is None else checks.positive(arrival_radius, "arrival_radius")
         )
@@ -80,9 +85,12 @@ class Problem:
         if len(self.agents) != len(rows):
             raise InputError(f"There are {len(self.agents)} agents, but start has {len(rows)} rows.")
         self.kinds = _kinds(self.agents, self.targets.shape[1])
+        self.kind_numbers = np.empty(len(rows), np.int64)
+        for kind, members in enumerate(self.kinds.values()):
+            self.kind_numbers[members] = kind
         self.temperature = self.agents[0].temperature
         self.control_size = max(agent.control_size for agent in self.kinds)
-        self._linear = {
+        self.closed_forms = {
             agent: Gaussian(agent, self.targets, self.arrival_velocity, self.stiffness, self.horizon)
             for agent in self.kinds
         }
@@ -116,13 +124,13 @@ class Problem:
 
     def targets_at(self, time: float) -> Floats:
         """Where the targets are at `time`, with a row for each."""
-        return self.targets - (self.horizon - time) * self.target_velocity
+        return self.tracks.places_at(time)
 
     def solve(self, agent: Agent) -> Solver:
         """Solve one kind of agent for each target."""
         starts = self.start[self.kinds[agent], : agent.state_size]
         room = checks.MAX_STORED // max(sum(not kind.is_linear for kind in self.kinds), 1)
-        return choose_solver(self._linear[agent], self.solver, starts, self.steps, room)
+        return choose_solver(self.closed_forms[agent], self.solver, starts, self.steps, room)
 
     def _check_distances(self) -> None:
         if not self.keeps_distance:

@@ -24,6 +24,7 @@ class Episodes:
     exact: bool
     solvers: tuple[str, ...]
     cost_to_go: float  # J at the start
+    out_of_reach: float  # the miss that the limits force on some agent in any allowed assignment, or 0
     states: Floats  # (episodes, steps + 1, agents, state), at `problem.times`
     expected_targets: Floats  # (episodes, steps, agents, dimension), at the start of each step
     reached: NDArray[np.intp]  # (episodes, agents): the target nearest to each agent's end
@@ -35,7 +36,7 @@ class Episodes:
     effective_samples: Floats  # the least in each episode; infinite without sampling
     misses: Floats  # (episodes, agents): from each agent's end to the nearest target
     filter_share: Floats  # the share of the agents' controls that the safety filter changed
-    filter_cost: Floats  # for the first episodes only: their cost, less that of a run without the filter
+    filter_cost: Floats  # for the first episodes only: their cost, less that of the optimal control alone
     least_distances: Floats  # (episodes, steps): between two agents; no steps unless a distance is kept
     too_close: NDArray[np.bool_]  # (episodes, agents): came within the safety distance of another
     limit_use: Floats  # the largest speed or acceleration as a share of its limit; 0 without limits
@@ -70,10 +71,15 @@ class Episodes:
     def _safety_lines(self, facts: dict[str, Any]) -> list[str]:
         problem = self.problem
         lines = []
-        if facts["filter_share"]:
+        if self.out_of_reach > 0:
+            lines.append(
+                f"Out of reach: at its limits, an agent must end {self.out_of_reach:.3g} or more short of "
+                "its target. Give a longer horizon or higher limits."
+            )
+        if facts["filter_share"] or self.filter_cost.any():
             price = ""
             if math.isfinite(facts["mean_filter_cost"]):
-                price = f", which cost {facts['mean_filter_cost']:.3g}"
+                price = f"; safety cost {facts['mean_filter_cost']:.3g} in all"
                 price += f" (episodes compared: {len(self.filter_cost)})"
             lines.append(f"Safety filter: changed {facts['filter_share']:.1%} of controls{price}")
         if facts["least_distance"] is not None:
@@ -89,13 +95,16 @@ class Episodes:
             lines.append(
                 f"Miss of the nearest target: mean {facts['mean_miss']:.3g}, largest {self.misses.max():.3g}"
             )
+        remedy = "give more steps"
+        if any(agent.max_acceleration < math.inf for agent in problem.kinds):
+            remedy = "give more steps, less noise or a higher max_acceleration"
         if share := facts["collision_share"]:
-            advice = "more steps cut them" if problem.safety.obstacles else "the safety filter is off"
+            advice = remedy if problem.safety.obstacles else "the safety filter is off"
             lines.append(f"Collisions, which are not in the cost: {share:.1%} of agents ({advice})")
         elif any(each.is_solid for each in problem.terrain.obstacles):
             lines.append("Collisions with obstacles: none")
         if share := facts["too_close_share"]:
-            lines.append(f"Too close to another: {share:.1%} of agents (more steps or acceleration cut that)")
+            lines.append(f"Too close to another: {share:.1%} of agents ({remedy})")
         return lines
 
     @property
@@ -156,6 +165,7 @@ class Episodes:
             "limit_use": float(self.limit_use.max()) if has_limits else None,
             "filter_share": float(self.filter_share.mean()),
             "mean_filter_cost": float(self.filter_cost.mean()) if len(self.filter_cost) else math.nan,
+            "out_of_reach": self.out_of_reach,
             "mean_miss": float(self.misses.mean()),
             "arrival_share": None if radius is None else float((self.misses <= radius).mean()),
             "forbidden_end_share": float(np.isinf(problem.graph.cost(self.reached)).mean()),

@@ -26,7 +26,8 @@ _BISECTIONS = 10
 _OBSTACLE_BRAKING = 0.5  # The share of the greatest acceleration to count on. The rest is for noise.
 _PAIR_BRAKING = 0.25  # It is less between agents, who may have to avoid several at once.
 _PAIR_REACTION = 3  # in steps. Agents stay close for long, and undoing each step's noise at once is dear.
-_LEAST_ROOM = 0.02  # Agents stay this share further apart than they must, however low the noise.
+_NOISE_DELAY = 0.5  # See `_reaction`.
+LEAST_ROOM = 0.02  # Agents stay this share further apart than they must, however low the noise.
 _SHARE_OF_GAP = 0.4  # In a gap between obstacles, the margin on each side takes at most this share.
 
 
@@ -36,9 +37,7 @@ class Dynamics(NamedTuple):
     step: float  # its length
     position_gain: Floats  # (kinds, dimension, controls): from the control to the position after the step
     velocity_gain: Floats  # likewise; 0 for an agent without inertia
-    noise: (
-        Floats  # (kinds, dimension, dimension): the covariance of position + step × velocity after the step
-    )
+    noise: Floats  # (kinds, dimension, dimension): the covariance of position + step × velocity after it
     velocity_noise: Floats  # the largest standard deviation of the velocity after the step
     braking: Floats  # the greatest acceleration, or 0 for an agent without inertia
     control_limit: Floats  # on the control's length
@@ -106,6 +105,7 @@ def add_obstacle_barriers(
         kind = kinds[agent]
         position = motion.position[agent]
         braking = _OBSTACLE_BRAKING * dynamics.braking[kind]
+        reaction = _reaction(dynamics, kind, -1, margin)
         for obstacle in range(len(shapes.radius)):
             if not solids.faced[kind, obstacle]:
                 continue
@@ -116,7 +116,7 @@ def add_obstacle_barriers(
                     position,
                     motion.course[agent],
                     dynamics.step,
-                    int64(1),
+                    reaction,
                     braking,
                     scratch,
                 )
@@ -131,7 +131,9 @@ def add_obstacle_barriers(
             lookahead = 0.0
             if solids.standing[obstacle]:
                 gap = dot(normal, position) - bound
-                lookahead = _lookahead(gap, -dot(normal, motion.velocity[agent]), dynamics.step, braking)
+                lookahead = _lookahead(
+                    gap, -dot(normal, motion.velocity[agent]), dynamics.step, reaction, braking
+                )
             _add(dynamics, kinds, motion, agent, -1, normal, bound, lookahead, barriers)
 
 
@@ -161,20 +163,21 @@ def add_pair_barriers(
             if dot(offset, offset) > reach**2:
                 continue
             braking = _PAIR_BRAKING * (dynamics.braking[kinds[a]] + dynamics.braking[kinds[b]])
+            reaction = _reaction(dynamics, kinds[a], kinds[b], margin)
             _best_plane(
                 scratch.body,
                 int64(0),
                 offset,
                 scratch.course,
                 dynamics.step,
-                int64(_PAIR_REACTION),
+                max(reaction, _PAIR_REACTION * dynamics.step),
                 braking,
                 scratch,
             )
             room = _noise_room(dynamics, kinds[a], kinds[b], normal, margin)
-            bound = scratch.body.radius[0] + max(room, _LEAST_ROOM * scratch.body.radius[0])
+            bound = scratch.body.radius[0] + max(room, LEAST_ROOM * scratch.body.radius[0])
             approach = dot(normal, motion.velocity[b]) - dot(normal, motion.velocity[a])
-            lookahead = _lookahead(dot(normal, offset) - bound, approach, dynamics.step, braking)
+            lookahead = _lookahead(dot(normal, offset) - bound, approach, dynamics.step, reaction, braking)
             _add(dynamics, kinds, motion, a, b, normal, bound, lookahead, barriers)
             if braking > 0 and lookahead < _PAIR_REACTION * dynamics.step:
                 _add(dynamics, kinds, motion, a, b, normal, bound, _PAIR_REACTION * dynamics.step, barriers)
@@ -190,20 +193,20 @@ def _best_plane(
     position: Floats,
     course: Floats,
     step: float,
-    delay: int,
+    delay: float,
     braking: float,
     scratch: Scratch,
 ) -> None:
     """Put in `scratch.normal` the normal of the separating plane with the largest barrier.
 
     It is the normal at the point that the agent reaches in the time S′(w), which bisection finds. An
-    agent with inertia reacts `delay` steps after this one.
+    agent with inertia reacts `delay` after this step.
     """
     trial = scratch.trial
     point_gap(shapes, shape, position, scratch.normal)
     if dot(scratch.normal, course) >= 0:
         return
-    reaction = (1 + delay) * step if braking > 0 else step
+    reaction = step + delay if braking > 0 else step
     slowness = 1 / braking if braking > 0 else 0.0
     early = 0.0
     late = reaction + slowness * math.sqrt(dot(course, course))
@@ -246,6 +249,22 @@ def _noise_room(dynamics: Dynamics, kind: int, other: int, normal: Floats, margi
 
 
 @inline
+def _reaction(dynamics: Dynamics, kind: int, other: int, margin: float) -> float:
+    """The time to allow before braking, for one agent or two: a step, or more if noise rivals the brakes.
+
+    While an agent brakes from the speed w, noise adds to its stopping distance an amount that has an
+    exponential tail, whose scale is of the order wν/a² at the greatest acceleration a.
+    """
+    noise = 0.0
+    braking = 0.0
+    for each in (kind, other):
+        if each >= 0:
+            noise += dynamics.velocity_noise[each] ** 2 / dynamics.step
+            braking += dynamics.braking[each]
+    return max(dynamics.step, _NOISE_DELAY * margin**2 * noise / braking**2) if braking > 0 else dynamics.step
+
+
+@inline
 def _fit_gaps(solids: Solids, kind: int, obstacle: int, position: Floats, room: float) -> float:
     """Shrink the room for noise where it would close the gap to another obstacle near the agent."""
     fitted = room
@@ -260,14 +279,14 @@ def _fit_gaps(solids: Solids, kind: int, obstacle: int, position: Floats, room: 
 
 
 @inline
-def _lookahead(gap: float, approach: float, step: float, braking: float) -> float:
+def _lookahead(gap: float, approach: float, step: float, reaction: float, braking: float) -> float:
     """S(w)/w at the greatest speed w that is allowed after the step, which makes the barrier linear there."""
     left = gap - approach * step / 2
     if left <= 0 or not 0 < braking < np.inf:
-        return step
-    delay = 1.5 * step
+        return reaction
+    delay = reaction + step / 2
     allowed = braking * (math.sqrt(delay**2 + 2 * left / braking) - delay)
-    return step + allowed / (2 * braking)
+    return reaction + allowed / (2 * braking)
 
 
 @part

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.compiled import lean_kernel
-from kineplan.errors import InputError
-from kineplan.swarm.agents import Agent
 from kineplan.swarm.checks import Floats
 from kineplan.swarm.geometry import Shapes, as_shapes, gaps_between
 from kineplan.swarm.problem import Problem
@@ -26,6 +24,7 @@ from kineplan.swarm.safety.barriers import (
 )
 from kineplan.swarm.safety.deadlocks import break_deadlocks
 from kineplan.swarm.safety.projection import Taken, project
+from kineplan.swarm.safety.reach import usable_speed, velocity_noise
 
 
 class _Step(NamedTuple):
@@ -54,9 +53,7 @@ class SafetyFilter:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._kinds = np.empty(len(problem.agents), np.int64)
-        for kind, members in enumerate(problem.kinds.values()):
-            self._kinds[members] = kind
+        self._kinds = problem.kind_numbers
         d = problem.targets.shape[1]
         solids = [each for each in problem.terrain.obstacles if each.is_solid and problem.safety.obstacles]
         self._shapes = as_shapes(solids, d)
@@ -141,7 +138,7 @@ class SafetyFilter:
         d = problem.targets.shape[1]
         position_gain, velocity_gain = np.zeros((2, kinds, d, problem.control_size))
         noise = np.zeros((kinds, d, d))
-        velocity_noise, braking, control_limit, speed_limit, mobility = np.zeros((5, kinds))
+        kick, braking, control_limit, speed_limit, mobility = np.zeros((5, kinds))
         flows = []
         for kind, agent in enumerate(problem.kinds):
             flow, response, covariance = agent.transition(length)
@@ -152,17 +149,17 @@ class SafetyFilter:
             velocity_gain[kind, :, : agent.control_size] = to_velocity @ response @ agent.control_matrix
             ahead = to_position + length * to_velocity
             noise[kind] = ahead @ covariance @ ahead.T
-            velocity_noise[kind] = np.sqrt(np.linalg.eigvalsh(to_velocity @ covariance @ to_velocity.T)[-1])
+            kick[kind] = velocity_noise(agent, length)
             braking[kind] = agent.max_acceleration if agent.has_inertia else 0.0
             control_limit[kind] = agent.control_limit
-            speed_limit[kind] = _speed_limit(agent, problem.safety.margin * velocity_noise[kind])
+            speed_limit[kind] = usable_speed(problem, agent, length) if agent.has_inertia else np.inf
             mobility[kind] = agent.control_size / np.trace(agent.control_cost)
         dynamics = Dynamics(
             length,
             position_gain,
             velocity_gain,
             noise,
-            velocity_noise,
+            kick,
             braking,
             control_limit,
             speed_limit,
@@ -204,7 +201,8 @@ class SafetyFilter:
         kick = safety.margin * dynamics.velocity_noise
         speed = np.linalg.norm(motion.course, axis=2) + gain[self._kinds] * pushed + kick[self._kinds]
         braking = np.where(dynamics.braking > 0, dynamics.braking, np.inf)[self._kinds]
-        stopping = (4 * dynamics.step * speed + 2 * speed**2 / braking).max(1)
+        delay = 4 * dynamics.step + (kick[self._kinds] / braking) ** 2 / dynamics.step
+        stopping = (delay * speed + 2 * speed**2 / braking).max(1)
         noise = safety.margin * np.sqrt(np.trace(dynamics.noise, axis1=1, axis2=2).max())
         order = np.argsort(motion.position[..., self._along], axis=1, kind="stable")
         return _Neighbours(order, self._along, 1.1 * safety.distance + 2 * (noise + stopping))
@@ -212,18 +210,6 @@ class SafetyFilter:
 
 def _rounded(length: float) -> float:
     return float(f"{length:.9g}")
-
-
-def _speed_limit(agent: Agent, room: float) -> float:
-    """The most speed to ask for, if one step's noise may add `room`."""
-    if not agent.has_inertia:
-        return np.inf
-    if room > agent.max_speed / 2:
-        raise InputError(
-            f"One step's noise can change the speed by {room:.3g}, which is over half of max_speed, "
-            f"{agent.max_speed:g}. Give more steps, less noise or a smaller safety margin."
-        )
-    return agent.max_speed - room
 
 
 @lean_kernel

@@ -122,6 +122,16 @@ def _next_hit(course: Course, obstacle: int, path: Floats, segment: int, search:
     return -1
 
 
+@part
+def is_clear(course: Course, path: Floats, search: Search) -> bool:
+    """Whether `path` misses every obstacle."""
+    _enclose(path, search.boxes)
+    for obstacle in range(len(course.begin)):
+        if _next_hit(course, obstacle, path, course.begin[obstacle], search) >= 0:
+            return False
+    return True
+
+
 @inline
 def choose_sides(course: Course, search: Search) -> int:
     """Choose a side for each obstacle that the reference hits, and return how many there are."""

@@ -22,6 +22,7 @@ import numpy as np
 from kineplan.compiled import inline
 from kineplan.swarm.checks import Floats
 from kineplan.swarm.geometry import copy, distance, dot, make_unit
+from kineplan.swarm.solvers.clusters import Swing
 from kineplan.swarm.solvers.detours import Course, Search, choose_sides, copy_path, improve, path_length
 from kineplan.swarm.solvers.halfspaces import Constraints, add_constraint
 from kineplan.swarm.solvers.roadmap import Outlook, Roadmap, find_way, follow_way, sees
@@ -48,6 +49,7 @@ class Room(NamedTuple):
     best: Search  # the best path so far and its constraints, and the sides of the first guess
     encounters: Encounters
     outlook: Outlook
+    swing: Swing
 
 
 @inline

@@ -6,6 +6,7 @@ So:
 
 1. Find the likeliest path that is clear, by improving several `guesses`.
 2. Find the chance of staying clear from how the obstacles lie about that path (`survival`).
+3. In space, add the chance of the other ways round a cluster of obstacles (`clusters`).
 
 The log chance has a gradient in the mean position at each knot, the force. The mean is linear in the state,
 so the forces give the obstacles' part of u = νBᵀ∇log Z. Nothing is random, so the control carries no sampling
@@ -24,10 +25,8 @@ from kineplan.swarm.agents import Agent
 from kineplan.swarm.checks import Floats
 from kineplan.swarm.geometry import Shapes, as_shapes, gaps_between, point_gap
 from kineplan.swarm.solvers.bridge import Bridge, bridge_at
-from kineplan.swarm.solvers.detours import (
-    Course,
-    new_search,
-)
+from kineplan.swarm.solvers.clusters import add_ways_round, new_swing
+from kineplan.swarm.solvers.detours import Course, new_search
 from kineplan.swarm.solvers.gaussian import Gaussian, Options
 from kineplan.swarm.solvers.guesses import Room, find_route
 from kineplan.swarm.solvers.roadmap import (
@@ -140,6 +139,7 @@ class RouteSolver:
             new_search(knots, d, len(span)),
             new_encounters(len(span)),
             new_outlook(self._roadmap),
+            new_swing(d),
         )
         result = Detours(np.empty((len(states), targets)), np.zeros((len(states), targets, knots, d)), bridge)
         from_states = (states @ bridge.from_state.reshape(knots * d, -1).T).reshape(-1, knots, d)
@@ -170,14 +170,12 @@ def _solve_all(
             log_chances[state, target] = -np.inf
             if find_route(course, roadmap, target, room):
                 best = room.best
-                log_chances[state, target] = log_survival(
-                    course,
-                    mean,
-                    best.path,
-                    best.constraints,
-                    room.encounters,
-                    best.normal,
-                    forces[state, target],
+                own = forces[state, target]
+                log_chance = log_survival(
+                    course, mean, best.path, best.constraints, room.encounters, best.normal, own
+                )
+                log_chances[state, target] = add_ways_round(
+                    course, mean, best.constraints, log_chance, room.search, room.swing, own
                 )
 
 

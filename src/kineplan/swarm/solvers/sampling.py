@@ -21,15 +21,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kineplan.compiled import kernel
 from kineplan.errors import InputError
 from kineplan.swarm import checks
 from kineplan.swarm.checks import Floats
-from kineplan.swarm.obstacles import Terrain
+from kineplan.swarm.obstacles import Obstacle
 from kineplan.swarm.solvers.gaussian import Gaussian, Options
 from kineplan.swarm.solvers.guided import GuidedPaths
+from kineplan.swarm.solvers.path_costs import tabulate
 from kineplan.swarm.solvers.routes import Routes, RouteSolver, fits_routes
 
-Weigh = Callable[[Floats], Floats]  # from noise (steps, paths, state) to log weights
+Weigh = Callable[[Floats], Floats]  # from noise (steps, state, paths) to log weights
 
 _ROUNDS = 5
 _BLOCKS = 8  # A move of the shift is constant over each of this many stretches of time.
@@ -110,7 +112,8 @@ class PathSampler:
                 log_z[pair] = -np.inf
                 effective[pair] = 0.0
                 continue
-            weigh = partial(paths.log_weights, state, goal, self._terrain_from(state, time))
+            obstacles = tabulate(self._obstacles_from(state, time), times, agent.dimension)
+            weigh = partial(paths.log_weights, state, goal, obstacles)
             rng = np.random.default_rng([self._seed, int(np.float64(time).view(np.uint64))])
             width = max(math.dist(agent.position(state), goal[: agent.dimension]) / spread, 2.0)
             route = paths.shift_for(forces[pair])
@@ -132,14 +135,14 @@ class PathSampler:
         forces[:, :, is_knot] = detours.forces
         return detours.log_survival, forces
 
-    def _terrain_from(self, state: Floats, time: float) -> Terrain:
+    def _obstacles_from(self, state: Floats, time: float) -> list[Obstacle]:
         """The obstacles for paths from `state`, less the clearance or the solid that it has strayed into."""
         position = self._agent.position(state)
         kept = []
         for sizes in zip(self._agent.avoided.obstacles, self._agent.terrain.obstacles, strict=True):
             may_hold = sizes[0].is_solid and sizes[0].first <= time < sizes[0].last
             kept += [each for each in sizes if not (may_hold and each.contains(position))][:1]
-        return Terrain(kept)
+        return kept
 
 
 def _estimate(
@@ -189,7 +192,7 @@ def _adapt(weigh: Weigh, shift: Floats, paths: int, rng: np.random.Generator) ->
         trials.append(_Trial(shift, estimate))
         if estimate.effective == 0 or estimate.effective > paths / 2:
             break
-        shift = shift + _shift_towards(noise - shift[:, None], log_weights)
+        shift = shift + _shift_towards(noise, shift, log_weights)
     return max(trials, key=lambda each: each.estimate.effective)
 
 
@@ -201,7 +204,7 @@ def _sample_mixture(weigh: Weigh, shifts: list[Floats], paths: int, rng: np.rand
         noise, log_weights = _draw(weigh, shift, shifts, paths, rng)
         first_noises.append(noise[0].copy())  # A view would keep the whole draw in memory.
         all_log_weights.append(log_weights)
-    return _summarise(np.concatenate(first_noises), np.concatenate(all_log_weights))
+    return _summarise(np.concatenate(first_noises, axis=1), np.concatenate(all_log_weights))
 
 
 def _draw(
@@ -211,19 +214,31 @@ def _draw(
 
     The weights are those of a draw from the even `mixture` of shifts, of which `shift` is one.
     """
-    noise = np.repeat(rng.standard_normal((len(shift), paths, shift.shape[1])), 2, axis=1)
-    noise[0, 1::2] *= -1
-    noise += shift[:, None]
-    log_densities = [np.einsum("spk,sk->p", noise, each) - (each**2).sum() / 2 for each in mixture]
-    return noise, weigh(noise) - np.logaddexp.reduce(log_densities) + math.log(len(mixture))
+    noise = np.empty((*shift.shape, 2 * paths))
+    _fill_noise(rng, shift, noise)
+    shifts = np.reshape(mixture, (len(mixture), -1))
+    log_densities = shifts @ noise.reshape(shift.size, -1) - (shifts**2).sum(1, keepdims=True) / 2
+    top = log_densities.max(0)
+    return noise, weigh(noise) - top - np.log(np.exp(log_densities - top).mean(0))
+
+
+@kernel
+def _fill_noise(rng: np.random.Generator, shift: Floats, noise: Floats) -> None:
+    for step in range(len(shift)):
+        mirror = -1.0 if step == 0 else 1.0
+        for path in range(0, noise.shape[2], 2):
+            for axis in range(shift.shape[1]):
+                draw = rng.standard_normal()
+                noise[step, axis, path] = shift[step, axis] + draw
+                noise[step, axis, path + 1] = shift[step, axis] + mirror * draw
 
 
 def _summarise(first_noise: Floats, log_weights: Floats) -> _Estimate:
-    """The estimate from paths with these log weights, whose `first_noise` is (paths, state)."""
+    """The estimate from paths with these log weights, whose `first_noise` is (state, paths)."""
     if (top := log_weights.max()) == -np.inf:
-        return _Estimate(-np.inf, np.zeros(first_noise.shape[1]), 0.0)
+        return _Estimate(-np.inf, np.zeros(len(first_noise)), 0.0)
     weights = np.exp(log_weights - top)
-    mean_noise = weights @ first_noise / weights.sum()
+    mean_noise = first_noise @ weights / weights.sum()
     return _Estimate(top + np.log(weights.mean()), mean_noise, _effective(log_weights))
 
 
@@ -244,8 +259,9 @@ def _explore(
     highest = -np.inf
     for round_ in range(_EXPLORING_ROUNDS):
         weights = rng.standard_normal((paths, len(covariance))) @ np.linalg.cholesky(covariance).T
-        noise = centre[:, None] + np.tensordot(cosines, weights.reshape(paths, -1, size), (1, 1))
-        log_densities = weigh(noise) - np.einsum("spk,spk->p", noise, noise) / 2
+        noise = (cosines @ weights.T.reshape(-1, size * paths)).reshape(steps, size, paths)
+        noise += centre[..., None]
+        log_densities = weigh(noise) - np.einsum("skp,skp->p", noise, noise) / 2
         elite = np.argsort(-log_densities)[: min(paths // 10, np.isfinite(log_densities).sum())]
         if not len(elite):
             if round_ >= _WIDENINGS:
@@ -253,21 +269,21 @@ def _explore(
             covariance *= 4
             continue
         if log_densities[elite[0]] > highest:
-            best = noise[:, elite[0]]
+            best = noise[..., elite[0]]
             highest = log_densities[elite[0]]
         if len(elite) > 1 and highest - log_densities[elite[-1]] < max(1.0, _SETTLED * abs(highest)):
             break
-        centre = noise[:, elite].mean(1)
+        centre = noise[..., elite].mean(2)
         covariance += _LEARNING_RATE * (weights[elite].T @ weights[elite] / len(elite) - covariance)
     return best, highest
 
 
-def _shift_towards(noise: Floats, log_weights: Floats) -> Floats:
-    """The weighted mean noise in each block of steps, with weights flattened so that many paths count."""
+def _shift_towards(noise: Floats, shift: Floats, log_weights: Floats) -> Floats:
+    """The mean noise beyond `shift` in each block of steps, by weights flattened so that many paths count."""
     while _effective(log_weights) < np.isfinite(log_weights).sum() / 20:
         log_weights = log_weights / 2
     weights = np.exp(log_weights - log_weights.max())
-    blocks = np.array_split(weights @ noise / weights.sum(), min(_BLOCKS, len(noise)))
+    blocks = np.array_split(noise @ weights / weights.sum() - shift, min(_BLOCKS, len(noise)))
     return np.concatenate([np.broadcast_to(block.mean(0), block.shape) for block in blocks])
 
 

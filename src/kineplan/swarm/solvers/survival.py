@@ -23,7 +23,7 @@ from kineplan.swarm.solvers.detours import Course
 from kineplan.swarm.solvers.halfspaces import Constraints, add_constraint, coupling, slack
 
 _REACH = 3.5  # An obstacle more standard deviations away than this is left out.
-_NARROW = 6.0  # Paths pass on all sides of an obstacle that is fewer standard deviations wide than this.
+NARROW = 6.0  # Paths pass on all sides of an obstacle that is fewer standard deviations wide than this.
 _MAX_SWEEPS = 50
 _TOLERANCE = 1e-3
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -247,7 +247,7 @@ def _passing(gap: float, width: float, girth: float, dimension: int) -> tuple[fl
     last, the obstacle counts as a square whose size gives a ball's chance for a path through its centre.
     """
     log_chance = _log_normal_tail(gap)
-    if dimension == 1 or width == np.inf or (width > _NARROW and gap < -width / 2):
+    if dimension == 1 or width == np.inf or (width > NARROW and gap < -width / 2):
         if gap < -30:  # The asymptotic series, because the exact terms cancel.
             return log_chance, -gap - 1 / gap, 1 - max(1 / gap**2, 1e-6)
         slope = math.exp(-(gap**2) / 2 - _LOG_ROOT_TWO_PI - log_chance)
