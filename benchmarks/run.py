@@ -58,9 +58,8 @@ def rest_point(folder):
     theirs = referee(
         ours / "output_config.xml", "--own-strategy", "--iterations", 50, "--out", folder / "rest"
     )
-    print(
-        f"\nFrom our {summary(ours)['mean_trip_min']:.2f} minutes, MATSim goes on to {theirs['mean_trip_min']:.2f}."
-    )
+    minutes = (each["mean_trip_min"] for each in (summary(ours), theirs))
+    print("\nFrom our {:.2f} minutes, MATSim goes on to {:.2f}.".format(*minutes))
 
 
 def cordon(folder, runs=(["--margin", 0.1], ["--epochs", 600, "--seeds", 4])):

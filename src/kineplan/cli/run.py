@@ -1,8 +1,9 @@
 """The command that runs MATSim's search."""
 
 import sys
+from collections.abc import Collection
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +13,9 @@ from kineplan.cli.scenarios import Download, Name, PlansFile
 from kineplan.cli.traffic import CHECKPOINT, Events, GeoJson, TollsFile, day_files, on_request
 from kineplan.cli.traffic_runs import deliver, prepare
 from kineplan.errors import InputError
+
+if TYPE_CHECKING:
+    from kineplan.traffic import Scenario
 
 
 class StrategySet(StrEnum):
@@ -83,10 +87,16 @@ def run(
         )
     except traffic.Interrupted as stop:
         result = stop.result
-    for note in result.scenario.notes[len(city.notes) :]:
-        print(f"note: {note}")
+    print_new_notes(result.scenario, city.notes)
     deliver(result, out, *on_request(result.after, events, geojson))
     if result.interrupted:
         print("Interrupted. Add --resume to go on.", file=sys.stderr)
         raise typer.Exit(130)
     checkpoint.unlink(missing_ok=True)
+
+
+def print_new_notes(scenario: "Scenario", printed: Collection[str]) -> None:
+    """Those that a search has added to its scenario."""
+    for note in scenario.notes:
+        if note not in printed:
+            print(f"note: {note}")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from kineplan.cli.options import OUT, Out, Seed, Threads, option
-from kineplan.cli.run import Shift, Strategies, StrategySet
+from kineplan.cli.run import Shift, Strategies, StrategySet, print_new_notes
 from kineplan.cli.scenarios import Download, Name
 from kineplan.cli.traffic import FreeTimes, MaxLoss, Modes
 from kineplan.cli.traffic_runs import deliver, prepare
@@ -44,5 +44,6 @@ def tolls(
         seed=seed,
         threads=threads,
     )
+    print_new_notes(result.scenario, city.notes)
     deliver(result, out)
     print(f"The tolls are in {out / TOLLS_FILE}")

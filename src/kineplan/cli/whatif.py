@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads, option
-from kineplan.cli.run import Shift, Strategies, StrategySet
+from kineplan.cli.run import Shift, Strategies, StrategySet, print_new_notes
 from kineplan.cli.scenarios import Download, Folder, Name, PlansFile, describe, write_out
 from kineplan.cli.traffic import FreeTimes, MaxLoss, Modes, Objective
 from kineplan.cli.traffic_runs import Extra, claim, deliver
@@ -138,6 +138,7 @@ def diff(
     load = cache(traffic.load)
     cases = {}
     inputs: list[Path] = []
+    notes: list[str] = []
     rows = _cases(scenario=scenarios, plans=plans, objective=objective, compliance=compliance, demand=demand)
     for name, row in rows.items():
         city = load(row.pop("scenario"), plans=row.pop("plans", None), download=download, threads=threads)
@@ -145,6 +146,7 @@ def diff(
         describe(city)
         cases[name] = traffic.Case(city, **row)
         inputs += city.inputs
+        notes += city.notes
     claim(out, [*FILES, GEOJSON] if geojson else FILES, inputs)
     with cluster_or_local(scheduler) as executor:
         result = traffic.diff(
@@ -164,6 +166,7 @@ def diff(
             threads=threads,
             executor=executor,
         )
+    print_new_notes(result.scenario, notes)
     extras: list[Extra] = [lambda _, folder: result.write_geojson(folder / GEOJSON)] if geojson else []
     deliver(result, out, *extras)
 

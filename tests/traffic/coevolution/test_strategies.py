@@ -1,7 +1,7 @@
 """The parts of MATSim's search, against closed forms and brute force."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -9,12 +9,14 @@ import pytest
 from kineplan import traffic
 from kineplan.parallel import ONE_THREAD
 from kineplan.traffic.coevolution import selectors
-from kineplan.traffic.coevolution.mean_times import mean_times
+from kineplan.traffic.coevolution.mean_times import MeanTimes, mean_times
 from kineplan.traffic.coevolution.mode_choice import ModeOptions, change_subtours, change_trips
 from kineplan.traffic.coevolution.router import REQUEST, conditions_of, find_routes
 from kineplan.traffic.coevolution.schedule import STRATEGIES, Schedule
 from kineplan.traffic.coevolution.search import Coevolution
 from kineplan.traffic.model.replanning import STANDARD, Annealing, Replanning, Strategy
+from kineplan.traffic.routing.graph import road_graph
+from kineplan.traffic.routing.many_routes import fastest_routes
 from kineplan.traffic.routing.roads import roads_of
 
 CAR, BIKE, WALK, PT, TAXI = range(5)
@@ -143,6 +145,38 @@ def test_the_router_sees_the_mean_time_of_each_bin():
         roads_of(town, "car"), conditions_of(town, mean_times(day, 900)), requests, ONE_THREAD
     )
     assert found.seconds == pytest.approx([queued, 900], abs=1.5) and queued > 1300
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_routes_are_as_fast_as_the_planners_with_bans_dead_ends_and_one_way_streets(seed):
+    random = np.random.default_rng(seed)
+    city = traffic.grid(6, 30, seed=seed)
+    grid = city.network
+    links = len(grid.length)
+    street = np.unique(np.sort([grid.from_node, grid.to_node], axis=0), axis=1, return_inverse=True)[
+        1
+    ].ravel()
+    is_open = (random.random(links)[street] < 0.75) & (random.random(links) < 0.9)
+    turns = np.argwhere(grid.to_node[:, None] == grid.from_node)
+    network = replace(
+        grid,
+        length=random.uniform(50, 900, links),
+        modes=np.where(is_open, grid.modes, ""),
+        banned_turns=tuple(map(tuple, random.permutation(turns)[: 40 * (seed % 2)].tolist())),
+    )
+    ends = random.choice(np.flatnonzero(is_open), (300, 2))
+    requests = np.array([(0, np.inf, 0, 0, *each) for each in ends], REQUEST)
+    no_delay = MeanTimes(np.zeros(links, np.int32), np.zeros((1, 1), np.float32), 1 / 900)
+    city = replace(city, network=network)
+    found = find_routes(roads_of(city, "car"), conditions_of(city, no_delay), requests, ONE_THREAD)
+    wanted = fastest_routes(network, *ends.T, graph=road_graph(network))
+    assert np.array_equal(np.diff(found.first) > 0, np.isfinite(wanted.seconds))
+    for number in np.flatnonzero(np.diff(found.first)):
+        route = found.links[found.first[number] : found.first[number + 1]]
+        assert (route[0], route[-1]) == tuple(ends[number])
+        assert np.array_equal(network.to_node[route[:-1]], network.from_node[route[1:]])
+        assert not set(pairwise(route.tolist())) & set(network.banned_turns)
+        assert network.free_seconds[route[1:]].sum() == found.seconds[number] == wanted.seconds[number]
 
 
 @pytest.mark.parametrize("minutes", [0, 20])

@@ -11,7 +11,7 @@ from kineplan.traffic.base.arrays import Indices
 from kineplan.traffic.model.passages import NOT_LEFT, Passages, drive_seconds
 from kineplan.traffic.records.day_record import DayRecord
 
-MOST_BINS = 720
+MOST_BINS = 2000
 """The last takes all that comes later."""
 
 
@@ -19,7 +19,7 @@ class MeanTimes(NamedTuple):
     column: Indices
     """By link. All links with no delay share column 0."""
     delay: NDArray[np.float32]
-    """Seconds, by bin and column. Nobody entered a link in the last bin."""
+    """Seconds, by bin and column."""
     per_second: float
     """The bins in a second."""
 

@@ -28,6 +28,8 @@ from kineplan.traffic.simulation.simulator import Simulation
 
 MOST_PLANS = 50
 """That a person remembers, where the config sets no limit or a higher one."""
+SHORTEST_BIN = 60.0
+"""Seconds, over which travel times are averaged."""
 _REROUTING = [name for name in INNOVATIONS if name != "TimeAllocationMutator"]
 
 
@@ -235,7 +237,7 @@ class Coevolution:
         for name, single in (("ChangeTripMode", False), ("ChangeSingleTripMode", True)):
             if len(drew[name]):
                 change_trips(self._router.trip_options, drew[name], chances, mode, single)
-        times = mean_times(self.state.day, replanning.bin_seconds)
+        times = mean_times(self.state.day, max(replanning.bin_seconds, SHORTEST_BIN))
         self._router.reroute(self.scenario, memory, activities, mode[activities], times, factors)
 
     def _notes(self) -> list[str]:
