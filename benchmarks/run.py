@@ -85,7 +85,7 @@ def coverage(folder):
     covered = np.zeros(2, int)
     seeds = []
     for trial in range(40):
-        result = traffic.diff(cases, epochs=60, margin=0.75, seed=100 * trial, threads=1, progress=False)
+        result = traffic.diff(cases, epochs=60, margin=0.25, seed=100 * trial, threads=1, progress=False)
         minutes = result.runs["mean_trip_min"].to_numpy().reshape(2, -1)
         changes = minutes[1] - minutes[0]
         covered += [abs(mean) <= margin for mean, margin in map(estimate, (changes, changes[:3]))]

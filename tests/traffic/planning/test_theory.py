@@ -16,7 +16,7 @@ NINE = 9 * 3600.0
     ("cars", "capacity", "early", "late"), [(3000, 1000, 3, 12), (4000, 2000, 3.66, 14.3)]
 )
 def test_vickreys_bottleneck(cars, capacity, early, late):
-    """People who try times at random end 3% to 17% above the cost that the theory gives."""
+    """People who try times at random do not end just at the cost that the theory gives."""
     city = bottleneck(cars, capacity, early, late)
     cost = early * late / (early + late) * cars / capacity
     assert -traffic.run(city).after.mean_score == pytest.approx(cost, rel=0.15)
