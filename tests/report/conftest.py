@@ -47,9 +47,13 @@ class Browser:
         self.events.append(json.loads(text))
         return self.events[-1]
 
-    def open(self, path, width=1280):
-        size = {"width": width, "height": 1400, "deviceScaleFactor": 1, "mobile": False}
+    def open(self, path, width=1280, touch=False, media=None):
+        """`media` gives CSS media features by name."""
+        size = {"width": width, "height": 844 if touch else 1400, "deviceScaleFactor": 1, "mobile": touch}
         self.call("Emulation.setDeviceMetricsOverride", **size)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=touch)
+        features = [{"name": name, "value": value} for name, value in (media or {}).items()]
+        self.call("Emulation.setEmulatedMedia", features=features)
         self.events.clear()
         self.call("Page.navigate", url=path.as_uri())
         while not self._seen("Page.loadEventFired"):
@@ -67,6 +71,26 @@ class Browser:
         """Move the mouse, and return the tooltip's text."""
         self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
         return self.run("tip.hidden ? null : tip.textContent")
+
+    def touch(self, *steps):
+        """Put fingers down at the points of the first step, move them through the others, and lift them."""
+        for number, points in enumerate(steps):
+            fingers = [{"x": x, "y": y, "id": finger} for finger, (x, y) in enumerate(points)]
+            self.call(
+                "Input.dispatchTouchEvent", type="touchMove" if number else "touchStart", touchPoints=fingers
+            )
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self.run("null")
+
+    def press(self, *keys):
+        for key in keys:
+            code = {"Tab": 9, "Enter": 13, "ArrowRight": 39}.get(key, 0)
+            text = "\r" if key == "Enter" else ""
+            self.call(
+                "Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code, text=text
+            )
+            self.call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
+        self.run("null")
 
     def screenshot(self, path, top=0, height=None):
         width, whole = self.run("[innerWidth, document.documentElement.scrollHeight]")

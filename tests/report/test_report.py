@@ -15,7 +15,7 @@ from kineplan.traffic.model.parameters import ActivityScoring, Settings
 NASTY = """</script><b id="x">'&amp;$\\frac{$ <!--"""
 SLIDE = "{{const s = document.querySelector('input'); s.value = {}; s.dispatchEvent(new Event('input'))}}"
 PICTURE = "document.querySelector('canvas').toDataURL()"
-FIGURES = ["map", "changes", "gains", "volumes", "heat", "timing", "convergence"]
+FIGURES = ["map", "volumes", "changes", "gains", "heat", "timing", "convergence"]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_figures_hold_the_same_data(planned):
     assert page.figure_names == FIGURES
     line = page.figure("convergence").axes[0].lines[0]
     np.testing.assert_array_equal(line.get_ydata(), planned.history["mean_score"][1:])
-    with pytest.raises(InputError, match="It has map, changes"):
+    with pytest.raises(InputError, match="It has map, volumes"):
         page.figure("nothing")
     with pytest.raises(TypeError, match="not a str"):
         report.page("synthtown")
@@ -118,18 +118,19 @@ def test_the_map_follows_the_slider_the_buttons_and_the_mouse(browser, planned, 
     show(browser, page, tmp_path)
     minutes = planned.before.links["delay_hours"][14] * 60 / 2000
     tip = point_at_link(browser, 14)
-    assert tip.startswith("Link 15, Whole day\n5,000 m, 100 km/h, 1,000 cars an hour")
+    assert tip.startswith("Link 15, Whole day\n5,000 m, 100 km/h, room for 410 cars an hour")
     assert f"Before. Minutes lost per car: {minutes:.1f}. Cars: 2,000" in tip
     pictures = {browser.run(PICTURE)}
     frame = chart(page, "map").frames.index("15:00–15:15")
     for action in (
         SLIDE.format(frame),
-        *(f"document.querySelectorAll('button')[{i}].click()" for i in (4, 1)),
+        "document.querySelectorAll('.choice button')[1].click()",
+        "document.querySelector('[title=\"Zoom out\"]').click()",
     ):
         browser.run(action)
         pictures.add(browser.run(PICTURE))
     for kind, x in (("mousePressed", 300), ("mouseMoved", 330), ("mouseReleased", 330)):
-        browser.call("Input.dispatchMouseEvent", type=kind, x=x, y=900, button="left")
+        browser.call("Input.dispatchMouseEvent", type=kind, x=x, y=1000, button="left")
     browser.run("null")
     assert len(pictures | {browser.run(PICTURE)}) == 5
     assert "15:00–15:15" in (tip := point_at_link(browser, 14))

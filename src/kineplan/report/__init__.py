@@ -8,11 +8,13 @@ A page is a list of sections, and a section a row of panels. A panel only descri
 be drawn in two ways. Each module imports only from those listed before it:
 
 - `charts`: the panels, and the `Section` that holds them.
+- `places`: the names of streets, and a map's scale and position. `streets` sums changes by street.
 - `html` draws them in a browser, with the scripts in assets/. `figures` draws them with Matplotlib.
 - `pages`: the `Page`.
-- `sections`, `gains`, `appraisal` and `headlines`: the parts that several pages share.
-- `day_and_plan`, `run`, `whatif`, `tolls`, `comparison`, `tracking` and `steering`: the page of each kind of
-  result.
+- `sections`, `modes`, `counts`, `gains`, `appraisal` and `headlines`: the parts that several pages share.
+- `difference_text`: the answer of `diff` in words.
+- `day_and_plan`, `run`, `whatif`, `tolls`, `comparison`, `calibration`, `tracking` and `steering`: the page
+  of each kind of result.
 - `traffic_results`: `page` and `write`, which choose among those.
 
 `kinetics` and `swarm` draw the results of those packages.

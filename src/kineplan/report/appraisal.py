@@ -1,15 +1,17 @@
 """The sections of `diff` on what was changed, and on what that is worth."""
 
+import re
 from typing import Any
 
 import numpy as np
 
-from kineplan.report.charts import Bars, Panel, Section, Table
+from kineplan.report.charts import Bars, Panel, Section, Table, counted
 from kineplan.report.headlines import Measure
+from kineplan.report.places import link_names
 from kineplan.traffic.whatif.difference import Difference
 from kineplan.traffic.whatif.outcomes import Estimate
 
-_MONEY = {"user_benefit": "Users' benefit", "revenue": "Revenue", "net_benefit": "Their sum"}
+_MONEY = {"user_benefit": "Users' benefit", "revenue": "Revenue", "net_benefit": "Net benefit"}
 _WHOLE = Measure("", ",.0f")
 _CENTS = Measure("", ",.2f")
 _SHARE = Measure("", ".1%")
@@ -17,36 +19,59 @@ _MOST_GROUPS = 12
 
 
 def with_margin(show: Measure, value: Estimate, sign: str = "") -> str:
-    """A figure and its margin. A small change has more decimals than usual."""
+    """A figure and its margin. A small change has more decimals than usual.
+
+    So has a figure whose margin would round to 0. A margin too small even for two more is left out.
+    """
     if sign and 0 < np.fmax(abs(value.mean), value.margin) < 0.5:
         show = show._replace(pattern=".2%" if "%" in show.pattern else ".3f")
-    mean = show(value.mean, sign if value.mean else "")
-    return f"{mean} ± {show(value.margin)}" if value.margin > 0 else mean
+    finer = show
+    for _ in range(3):
+        if not value.margin > 0:
+            break
+        if finer(value.margin) != finer(0):
+            return f"{finer(value.mean, sign)} ± {finer(value.margin)}"
+        finer = finer._replace(pattern=re.sub(r"\d+", lambda digits: str(int(digits[0]) + 1), finer.pattern))
+    return show(value.mean, sign)
 
 
 def edits_section(result: Difference) -> Section:
-    rows = [[f"{case}: {edit}"] for case in result.days for edit in result.edits(case)]
-    text = "As the edited scenarios record it."
-    return Section("edits", "What was changed", text, [Table(["Change"], rows)] if rows else [])
+    network = result.common.network
+
+    def with_street(quoted: re.Match) -> str:
+        (name,) = link_names(network, [quoted[1]])
+        return quoted[0] if name == quoted[1] else name
+
+    edits = [(case, edit) for case in result.days for edit in result.edits(case)]
+    rows = [[f"{case}: " + re.sub(r"'([^' ]+)'", with_street, edit)] for case, edit in edits]
+    return Section("edits", "What was changed", "", [Table(["Change"], rows)] if rows else [])
 
 
 def money_section(result: Difference) -> Section:
     rows = []
+    sentences = []
     for case in list(result.days)[1:]:
         appraisal = result.appraisal(case)
         if appraisal.persons:
             totals = [appraisal.totals[name] for name in _MONEY]
+            net = with_margin(_WHOLE, appraisal.totals["net_benefit"], "+")
+            sentences.append(f"The net benefit of “{case}” is {net}.")
             each = [Estimate(*np.divide(total, appraisal.persons)) for total in totals]
             rows.append(
-                [f"{case}: all {appraisal.persons:,} persons", *(with_margin(_WHOLE, v, "+") for v in totals)]
+                [
+                    f"{case}: {counted(appraisal.persons, 'person')}",
+                    *(with_margin(_WHOLE, v, "+") for v in totals),
+                ]
             )
             rows.append([f"{case}: per person", *(with_margin(_CENTS, value, "+") for value in each)])
-    text = (
-        "In the scenario's money, for one day and for the simulated persons whom both cases have. The users' "
-        "benefit is the change in their scores, after all that they pay. Revenue is the change in tolls and "
-        "fares. What it costs to build or to run anything is not counted."
+    text = " ".join(sentences)
+    method = (
+        "In the scenario's money, for one day and for the simulated persons whom both cases have. "
+        "The users' benefit is the change in their scores, after all that they pay. Revenue is the change in "
+        "tolls and fares. What it costs to build or to run anything is not counted."
     )
-    return Section("money", "Benefits in money", text, [Table(["", *_MONEY.values()], rows)] if rows else [])
+    panels = [Table(["", *_MONEY.values()], rows)] if rows else []
+    return Section("money", "Benefits in money", text, panels, method)
 
 
 def modes_section(result: Difference) -> Section:
@@ -67,11 +92,26 @@ def modes_section(result: Difference) -> Section:
         [case, f"{old} to {new}", with_margin(_WHOLE, Estimate(*trips))]
         for case, old, new, *trips in result.mode_shift.itertuples(index=False)
     ]
-    text = (
+    text = " ".join(
+        f"In “{case}”, the largest net shift is from {old} to {new}."
+        for case, old, new, *_ in result.mode_shift.drop_duplicates("case").itertuples(index=False)
+    )
+    method = (
         "By each trip's main mode. A net shift is the trips that change one way, less those that change back."
     )
     panels: list[Panel] = [bars, Table(["Case", "Net shift", "Trips"], rows)]
-    return Section("modes", "The shift between modes", text, panels if rows else [])
+    return Section("modes", "The shift between modes", text, panels if rows else [], method)
+
+
+def winners_sentence(result: Difference, case: str) -> list[str]:
+    """A sentence on how many persons win and lose in a `case`; none if it shares none with the reference."""
+    groups = result.groups
+    everyone = groups[(groups["case"] == case) & (groups["attribute"] == "") & (groups["persons"] > 0)]
+    return [
+        f"Of {counted(persons, 'person')}, {counted(round(persons * winners), 'wins', 'win')} and "
+        f"{counted(round(persons * losers), 'loses', 'lose')}."
+        for persons, winners, losers in everyone[["persons", "winners", "losers"]].itertuples(index=False)
+    ]
 
 
 def winners_section(result: Difference) -> Section:
@@ -92,11 +132,16 @@ def winners_section(result: Difference) -> Section:
         ]
         for row in groups[rank <= _MOST_GROUPS].to_dict("records")
     ]
-    text = (
+    text = " ".join(
+        f"“{case}”: {sentence}" if several else sentence
+        for case in list(result.days)[1:]
+        for sentence in winners_sentence(result, case)
+    )
+    method = (
         "Before any revenue is returned. A person wins or loses if her day changes by more than a minute of "
         "driving is worth, and by more than her own margin. For the others, the seeds cannot tell."
     )
     if (rank > _MOST_GROUPS).any():
-        text += f" Only the {_MOST_GROUPS} largest groups of an attribute are shown; diff_groups.csv has all."
+        method += f" Only an attribute's {_MOST_GROUPS} largest groups are shown; diff_groups.csv has all."
     table = Table(["", "Persons", "Benefit per person", "Winners", "Losers"], rows)
-    return Section("winners", "Winners and losers", text, [table] if rows else [])
+    return Section("winners", "Winners and losers", text, [table] if rows else [], method)

@@ -29,7 +29,18 @@ SIGNED = ("#14508c", "#4a94c9", "#a5cbe3", "#c5c8cc", "#f5bd8b", "#e2703a", "#a3
 ROAD = "#dfe2e5"
 """A link without traffic."""
 MARKED = "#111827"
-"""The ring round a marked link."""
+"""The ring round a marked link, in a figure."""
+ON_DARK = {
+    **dict(zip(HEAT, ("#1e242e", "#4a2a6b", "#96306e", "#dc5540", "#f7a53b", "#fdf0a6"), strict=True)),
+    **dict(zip(RISING, ("#476b80", "#9160bd", "#db5589", "#f9823f", "#fcc645", "#fffbd0"), strict=True)),
+    **dict(
+        zip(
+            SIGNED, ("#b5e2ff", "#58a6e0", "#38709e", "#555d69", "#a8683a", "#f08a43", "#ffd0a0"), strict=True
+        )
+    ),
+    ROAD: "#343c48",
+}
+"""What takes each colour's place on a dark page, where the largest values must be the lightest."""
 
 
 class Tile(NamedTuple):
@@ -55,6 +66,8 @@ class Table:
     rows: Sequence[Sequence[str]]
     strong: str = ""
     """The heading of the row to stress."""
+    links: Sequence[Sequence[str]] = ()
+    """For each row, the ids of the links that a click on its heading shows on the page's map."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +168,8 @@ class Map:
     """Links to ring, by what is special about them."""
     focus: np.ndarray | None = None
     """A weight for each link. The first view holds most of it, or else most of the traffic."""
+    flow_factor: float = 1.0
+    """The share of each link's capacity that was simulated."""
 
     def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The nodes, on one scale in both directions and about the origin."""
@@ -186,11 +201,13 @@ class Map:
         start = self.network.from_node
         end = self.network.to_node
         nodes = np.int64(len(self.network.node_x))
-        return np.isin(start * nodes + end, end * nodes + start)
+        pairs = np.sort(start * nodes + end)
+        back = end * nodes + start
+        return pairs.take(pairs.searchsorted(back), mode="clip") == back
 
     def widths(self) -> tuple[float, float]:
         """The size that is drawn widest, in the first frame and in the others, and is so in every layer."""
-        sizes = [np.nan_to_num(layer.sizes).max(axis=1) for layer in self.layers.values()]
+        sizes = [np.fmax.reduce(layer.sizes, axis=1, initial=0) for layer in self.layers.values()]
         by_frame = np.max(sizes, axis=0)
         return float(by_frame[0]) or 1.0, float(by_frame[1:].max(initial=0)) or 1.0
 
@@ -209,14 +226,16 @@ class Section:
     Args:
         name: Its anchor in the page, and the name of its figure.
         title: The heading.
-        text: A few sentences.
+        text: What the panels say, in a few sentences.
         panels: From left to right.
+        method: How they were made and how to read them. It stands below them.
     """
 
     name: str
     title: str
     text: str
     panels: Sequence[Panel]
+    method: str = ""
 
     @property
     def charts(self) -> list[Panel]:
@@ -236,14 +255,31 @@ def clock(seconds: float) -> str:
     return f"{hours:02}:{minutes:02}"
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    """Such as "1 trip" or "2,000 trips". Give `many` where an s does not make the plural: "2 are"."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def goes(old: str, new: str) -> str:
+    """Such as "goes from 7.4 to 6.8" or "stays at 6.8"."""
+    return f"stays at {new}" if old == new else f"goes from {old} to {new}"
+
+
+def in_words(parts: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
 def number(value: float | None, pattern: str = ",.1f", sign: str = "") -> str:
     """A number for people to read.
 
     Args:
         value: None, NaN and infinity give a dash.
         pattern: A format, as in an f-string.
-        sign: "+" to show the sign of a positive number too.
+        sign: "+" to show the sign of a positive number too, unless it shows as 0.
     """
     if value is None or not np.isfinite(value):
         return "–"
+    if f"{value:z{pattern}}" == f"{0:{pattern}}":
+        sign = ""
     return f"{value:{sign}z{pattern}}".replace("-", "−")

@@ -51,20 +51,30 @@ def comparison_page(result: Comparison) -> Page:
 
 
 def _answer(result: Comparison) -> Section:
-    text = []
-    if len(result.days) > 1:
-        text.append(f"{result.best} has the best score.")
-    text.append("Each method is shown at its best day, in the same simulator.")
+    text = "No method could be run."
+    if result.best:
+        best = result.rows[result.best]
+        text = f"The method “{result.best}” does best, with {_outcome(best)}."
+        if result.best != "baseline" and "baseline" in result.days:
+            text += f" The baseline, with no control, has {_outcome(result.rows['baseline'])}."
+    method = ["Each method is shown at its best day, in the same simulator."]
     if len(result.seeds) > 1:
-        text.append("Figures are means over the seeds ± their standard errors.")
-    text.append(f"Mean times count finished trips only. {SCORE}")
+        method.append("Figures are means over the seeds ± their standard errors.")
+    method.append(f"Mean times count finished trips only. {SCORE}")
     cells = [[name, *(_cell(row, column) for column in _COLUMNS)] for name, row in result.rows.items()]
     table = Table(["Method", *(each.label for each in _COLUMNS.values())], cells, result.best or "")
     legend = [
         Tile("Not run" if row.note else "Method", name, row.note or _METHODS[name])
         for name, row in result.rows.items()
     ]
-    return Section("answer", "The answer", " ".join(text), [table, Tiles(legend)])
+    return Section("answer", "The answer", text, [table, Tiles(legend)], " ".join(method))
+
+
+def _outcome(row: MethodRuns) -> str:
+    score = f"a mean score of {_cell(row, 'mean_score')}"
+    if not np.isfinite(row.mean("trip_to_work_min")):
+        return score
+    return f"{score} and a trip to work of {_cell(row, 'trip_to_work_min')} minutes"
 
 
 def _cell(row: MethodRuns, column: str) -> str:
@@ -78,7 +88,8 @@ def _cell(row: MethodRuns, column: str) -> str:
 def _volumes(days: Days) -> Section:
     """The paper's Figure 5, with a panel for each method."""
     section = days.routes()
-    bars, *others = section.panels
+    bars = section.charts[0]
+    others = [panel for panel in section.panels if panel is not bars]
     assert isinstance(bars, Bars)
     panels = [
         replace(bars, title=name, series={"Cars": cars}, colours=[colour] * len(bars.categories))

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from kineplan.report.charts import Bars, Lines, Section, Tile, Tiles, number
-from kineplan.report.counts import count_sections
-from kineplan.report.gains import gains, shift_histogram
-from kineplan.report.headlines import MEASURES, SCORE, headline_table, headline_tiles, size_of
+from kineplan.report.charts import Lines, Panel, Section, Tile, Tiles, counted, number
+from kineplan.report.counts import count_sections, fit_sentences
+from kineplan.report.gains import better_and_worse, gains, shift_histogram
+from kineplan.report.headlines import MEASURES, SCORE, from_to, headline_table, headline_tiles, size_of
+from kineplan.report.modes import largest_shift, modes_section, transit_section
 from kineplan.report.pages import Page
 from kineplan.report.sections import Days
 from kineplan.traffic import Day, PlanResult
 from kineplan.traffic.base.arrays import finite_mean
 from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES
-from kineplan.traffic.records.modes import mode_shares
 from kineplan.traffic.records.trip_totals import free_trip_seconds
 from kineplan.traffic.results import Result
 
@@ -36,10 +36,12 @@ def day_page(day: Day) -> Page:
         f"{scenario.name}: a simulated day",
         f"{size_of(scenario)}; seed {day.seed}",
         [
-            Section("answer", "The day in figures", f"{_FINISHED} {SCORE}", [tiles]),
+            Section("answer", "The answer", _in_brief(day, free), [tiles], f"{_FINISHED} {SCORE}"),
             *count_sections(day),
             days.map(),
             days.routes(),
+            modes_section(days.days),
+            transit_section(days.days),
             days.heat_maps(),
             days.timing(),
         ],
@@ -52,23 +54,22 @@ def plan_page(result: PlanResult) -> Page:
     scenario = result.scenario
     at_equilibrium = result.objective == "user"
     after = "Equilibrium" if at_equilibrium else "After"
-    named = {"Before": result.before, after: result.after}
-    optimum = result.optimum
-    if optimum:
-        named["System optimum"] = optimum
-    days = Days(named)
+    pair = {"Before": result.before, after: result.after}
+    days = Days(pair | ({"System optimum": result.optimum} if result.optimum else {}))
     subject = "what drivers would do by themselves" if at_equilibrium else "the planned day"
     if result.interrupted:
         subject += ", from an interrupted run"
     return Page(
         f"{scenario.name}: {subject}",
-        f"{size_of(scenario)}; {len(result.rows) - 1} epochs, seed {result.after.seed}",
+        f"{size_of(scenario)}; {counted(len(result.rows) - 1, 'epoch')}, seed {result.after.seed}",
         [
             _answer(result, after),
             days.map(),
+            days.routes(),
             _asked(result),
             gains(result.before, result.after, change=result.changes.gain),
-            days.routes(),
+            modes_section(pair),
+            transit_section(pair),
             days.heat_maps(),
             days.timing(),
             _convergence(result),
@@ -77,16 +78,30 @@ def plan_page(result: PlanResult) -> Page:
     )
 
 
+def _in_brief(day: Day, free_minutes: float) -> str:
+    sentences = []
+    if np.isfinite(day.mean_trip_min):
+        sentences.append(
+            f"The mean trip takes {number(day.mean_trip_min)} minutes, against {number(free_minutes)} on "
+            "empty roads."
+        )
+    if day.unfinished_trips:
+        sentences.append(f"The day ends with {counted(day.unfinished_trips, 'trip')} unfinished.")
+    if len(day.work_trips):
+        sentences.append(f"Of the trips with a deadline, {day.on_time_ratio:.0%} are on time.")
+    return " ".join([*(sentences or ["Nobody travels."]), *fit_sentences(day)])
+
+
 def _counts(day: Day) -> dict[str, str]:
     return {
-        "unfinished_trips": f"of {len(day.trip_seconds):,} trips",
-        "on_time_ratio": f"of {len(day.work_trips):,} trips with a deadline",
+        "unfinished_trips": f"of {counted(len(day.trip_seconds), 'trip')}",
+        "on_time_ratio": f"of {counted(len(day.work_trips), 'trip')} with a deadline",
     }
 
 
 def _answer(result: PlanResult, after: str) -> Section:
     figures = result.figures()
-    noisy = f"{result.jitter:g} minutes off schedule"
+    noisy = f"{result.jitter:g} {'minute' if result.jitter == 1 else 'minutes'} off schedule"
     names = {"expected_before": f"Before, {noisy}", "expected": f"{after}, {noisy}"} if result.jitter else {}
     stressed = names.get("expected", f"{after}, punctual")
     names |= {"before": "Before, punctual", "after": f"{after}, punctual"}
@@ -98,15 +113,22 @@ def _answer(result: PlanResult, after: str) -> Section:
         name: f"{MEASURES[name](figures['empty_road'][name])} on empty roads"
         for name in ("mean_trip_min", "mean_score")
     }
-    sentences = [result.headline, "Before is the day as given. After, the same people have new plans."]
+    cause = (
+        "Once each person does what is best for herself"
+        if result.objective == "user"
+        else "With the new plans"
+    )
+    sentences = [f"{cause}, {from_to(figures['expected_before'], figures['expected'])}."]
+    if result.jitter:
+        sentences.append(f"That is on days when people are {noisy}.")
+    sentences += [better_and_worse(result.changes.gain), *largest_shift(result.before, result.after)]
+    method = ["Before is the day as given. After, the same people have new plans."]
     if result.objective == "user":
-        sentences[1] = (
-            "Before is the day as given. At equilibrium, each person seeks the best day for herself."
-        )
+        method = ["Before is the day as given. At equilibrium, each person seeks the best day for herself."]
         sentences.append(result.settling)
         if result.regret:
             regret = number(result.regret.mean, ",.2f")
-            sentences.append(f"The regret, the mean score that one could still gain alone, is {regret}.")
+            method.append(f"The regret, the mean score that one could still gain alone, is {regret}.")
         if "optimum" in figures:
             gap = figures["optimum"]["mean_score"] - figures["after"]["mean_score"]
             gain = number(gap, ",.2f", "+")
@@ -114,16 +136,20 @@ def _answer(result: PlanResult, after: str) -> Section:
                 f"On a punctual day, plans made for the good of all change the mean score by {gain}."
             )
     if result.expected.days > 1:
-        sentences.append(f"Figures off schedule are means over {result.expected.days} days.")
+        method.append(
+            f"Figures off schedule are means over {result.expected.days} days. The map, and the charts of "
+            "links, modes and times, show the punctual days."
+        )
     tiles = headline_tiles(figures["expected_before"], figures["expected"], remarks=remarks)
-    text = " ".join([*sentences, _FINISHED, SCORE])
-    return Section("answer", "The answer", text, [tiles, headline_table(rows, stressed)])
+    panels: list[Panel] = [tiles, headline_table(rows, stressed)]
+    method += [_FINISHED, SCORE]
+    return Section("answer", "The answer", " ".join(sentences), panels, " ".join(method))
 
 
 def _asked(result: PlanResult) -> Section:
     changes = result.changes
     figures = changes.summary
-    trips = f"of {len(changes.shift):,} trips"
+    trips = f"of {counted(len(changes.shift), 'trip')}"
     largest = f"at most {number(figures['largest_shift_min'], ',.0f')}"
     tiles = [
         Tile("Median shift (min)", number(figures["median_shift_min"]), largest),
@@ -131,13 +157,6 @@ def _asked(result: PlanResult) -> Section:
         Tile("Other modes", f"{figures['mode_changes']:,}", trips),
     ]
     charts = shift_histogram("Trips, by change in departure", changes.shift)
-    shares = {"Before": mode_shares(result.before), "After": mode_shares(result.after)}
-    modes = sorted({*shares["Before"], *shares["After"]})
-    if len(modes) > 1:
-        percent = {
-            name: np.array([100 * each.get(mode, 0) for mode in modes]) for name, each in shares.items()
-        }
-        charts.append(Bars("Trips by main mode (%)", modes, percent, x_label="Mode"))
     title = "What people change" if result.objective == "user" else "What is asked of people"
     return Section("changes", title, " ".join(changes.sentences), [Tiles(tiles), *charts])
 
@@ -165,6 +184,6 @@ def _convergence(result: PlanResult) -> Section:
     kept = "last plans" if result.objective == "user" else "plans with the best expected score"
     text = (
         "In each epoch, some travellers try new plans and the day is simulated. The run starts from "
-        f"a score of {number(figures['before']['mean_score'], ',.2f')}, and keeps the {kept}."
+        f"a punctual score of {number(figures['before']['mean_score'], ',.2f')}, and keeps the {kept}."
     )
     return Section("convergence", "Convergence", text, panels)

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from kineplan.report.charts import GAIN, LOSS, SIGNED, Bars, Section, number
+from kineplan.report.charts import GAIN, LOSS, SIGNED, Bars, Section, counted, number
 from kineplan.traffic.base.arrays import Floats, Offsets
 from kineplan.traffic.records.trip_totals import person_metres
 from kineplan.traffic.simulation.day import Day
@@ -46,12 +46,18 @@ def gains(
     if len(by_distance.categories) > 1:
         panels.append(by_distance)
     text = (
-        f"Of {len(change):,} persons, the score rises by {_SAME} or more for {np.sum(change >= _SAME):,}, "
-        f"and falls as much for {np.sum(change <= -_SAME):,}. "
-        f"The median change is {number(float(np.median(change)), ',.2f', '+')}; "
-        f"the worst is {number(change.min(), ',.2f', '+')}."
+        f"{better_and_worse(change)} "
+        f"The median change in score is {number(float(np.median(change)), ',.2f', '+')}, "
+        f"and the worst is {number(change.min(), ',.2f', '+')}."
     )
-    return Section("gains", "Who gains and who loses", text, panels + shifts)
+    method = f"A change in score of less than {_SAME} counts as none."
+    return Section("gains", "Who gains and who loses", text, panels + shifts, method)
+
+
+def better_and_worse(change: Floats) -> str:
+    """A sentence on how many persons gain and lose, from each one's `change` in score."""
+    winners, losers = (counted(int(np.sum(sign * change >= _SAME)), "is", "are") for sign in (1, -1))
+    return f"Of {counted(len(change), 'person')}, {winners} better off and {losers} worse off."
 
 
 def shift_histogram(title: str, seconds: Floats) -> list[Bars]:
@@ -67,8 +73,9 @@ def _histogram(title: str, values: Floats, steps: tuple, label: str, colours: tu
     middle = len(steps)
     grade = np.searchsorted(steps, np.abs(values), side="right") * np.sign(values).astype(int)
     counts = np.bincount(middle + grade, minlength=2 * middle + 1)
-    spans = [*(f"{low:g}–{high:g}" for low, high in pairwise(steps)), f"{steps[-1]:g} or more"]
-    names = [*(f"− {span}" for span in reversed(spans)), "same", *(f"+ {span}" for span in spans)]
+    falls = [*(f"−{high:g} to −{low:g}" for low, high in pairwise(steps)), f"−{steps[-1]:g} or less"]
+    rises = [*(f"+{low:g} to +{high:g}" for low, high in pairwise(steps)), f"+{steps[-1]:g} or more"]
+    names = [*reversed(falls), "same", *rises]
     paint = [colours[0]] * middle + [SIGNED[3]] + [colours[1]] * middle
     shown = slice(min(middle + grade.min(), middle - 1), max(middle + grade.max(), middle + 1) + 1)
     return Bars(title, names[shown], {"Persons": counts[shown]}, x_label=label, colours=paint[shown])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from kineplan.report.charts import Table, Tile, Tiles, number
+from kineplan.report.charts import Table, Tile, Tiles, counted, goes, number
 from kineplan.traffic.model.scenario import Scenario
 
 Figures = Mapping[str, Any]
@@ -32,6 +32,9 @@ MEASURES = {
     "car_km": Measure("Car km", ",.0f"),
     "epochs": Measure("Epochs", ",.0f"),
     "cpu_s": Measure("CPU (s)", ",.1f"),
+    "expected_score": Measure("Score off schedule, tolls returned"),
+    "score_tolls_returned": Measure("Score, tolls returned"),
+    "mean_toll": Measure("Tolls per person"),
 }
 """How to show the columns of `Result.figures`, in this order. Others follow under their own names."""
 
@@ -74,6 +77,17 @@ def headline_tiles(*stages: Figures, remarks: Mapping[str, str] | None = None) -
     return Tiles(tiles)
 
 
+def from_to(before: Figures, after: Figures) -> str:
+    """A clause on how the mean trip and the mean score change."""
+    score, trip = (
+        goes(MEASURES[name](before[name]), MEASURES[name](after[name]))
+        for name in ("mean_score", "mean_trip_min")
+    )
+    if _known(before, "mean_trip_min") and _known(after, "mean_trip_min"):
+        return f"the mean trip {trip} minutes, and the mean score {score}"
+    return f"the mean score {score}"
+
+
 def _known(row: Figures, name: str) -> bool:
     return measure(name)(row.get(name)) != number(None)
 
@@ -82,4 +96,18 @@ def size_of(scenario: Scenario) -> str:
     """The size of `scenario` in words, for a subtitle."""
     people = scenario.population
     links = len(scenario.network.link_ids)
-    return f"{len(people):,} persons, {len(people.trips[0]):,} trips, {links:,} links"
+    size = [counted(len(people), "person"), counted(len(people.trips[0]), "trip"), counted(links, "link")]
+    factor = scenario.settings.flow_factor
+    return ", ".join(size) + ("" if factor == 1 else f" at {100 * factor:.3g}% of their capacity")
+
+
+def sample_note(scenario: Scenario) -> list[str]:
+    """Two sentences on how to read the totals of a sample; none for a whole population."""
+    factor = scenario.settings.flow_factor
+    if factor >= 1:
+        return []
+    but = "" if scenario.counts is None else ", except against the counts"
+    return [
+        f"Roads run at {100 * factor:.3g}% of their capacity, as for a sample. Numbers of persons and cars, "
+        f"and all totals, are not scaled up{but}."
+    ]

@@ -1,18 +1,20 @@
 """A page as one HTML file: text and tables by a template, and the charts' data for the scripts to draw."""
 
-import zlib
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
+from io import BytesIO
+from math import isfinite
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
+from xopen import xopen
 
 from kineplan import __version__
 from kineplan.report.charts import (
     HEAT,
-    MARKED,
+    ON_DARK,
     ROAD,
     Bars,
     Layer,
@@ -44,10 +46,10 @@ def render(title: str, subtitle: str, sections: Sequence[Section], notes: Sequen
         kind=lambda panel: type(panel).__name__,
         data={
             "charts": [_chart(panel) for section in sections for panel in section.charts],
-            "colours": {"heat": HEAT, "road": ROAD, "marked": MARKED},
+            "colours": {"heat": HEAT, "road": ROAD, "dark": ON_DARK},
         },
         style=_asset("page.css"),
-        script="\n".join(map(_asset, ("basics.js", "charts.js", "map.js", "start.js"))),
+        script="\n".join(map(_asset, ("basics.js", "charts.js", "pane.js", "map.js", "start.js"))),
         version=__version__,
     )
 
@@ -69,19 +71,38 @@ def _plain(value: Any) -> Any:
         return [[str(name), _plain(each)] for name, each in value.items()]
     if isinstance(value, str | bool):
         return value
-    if np.ndim(value):
+    if isinstance(value, np.ndarray):
+        return _plain(value.tolist())
+    if isinstance(value, Iterable):
         return [_plain(each) for each in value]
-    return float(f"{value:.7g}") if np.isfinite(value) else None
+    return float(f"{value:.7g}") if isfinite(value) else None
 
 
 def _map(chart: Map) -> dict[str, Any]:
+    # Kinetics and swarm need no traffic.
+    from kineplan.report.places import degree_factors, metres_per_unit, street_name
+    from kineplan.traffic.formats.crs import in_degrees
+
     network = chart.network
     x, y = chart.points()
     facts = [network.length, 3.6 * network.freespeed, network.capacity, chart.two_way()]
+    streets = {"": 0}
+    street = [
+        streets.setdefault(street_name(network, link), len(streets)) for link in network.link_ids.tolist()
+    ]
+    degrees = degree_factors(network, x, y)
+    spans = np.hypot(x[network.to_node] - x[network.from_node], y[network.to_node] - y[network.from_node])
     return {
         "ids": network.link_ids.tolist(),
         "ends": _packed([x[network.from_node], y[network.from_node], x[network.to_node], y[network.to_node]]),
         "facts": _packed(np.rint(facts)),
+        "streets": list(streets),
+        "street": _packed(street),
+        "axes": None if in_degrees(network) else [network.node_x.mean(), network.node_y.mean()],
+        "degrees": None if degrees is None else degrees.tolist(),
+        "metres": metres_per_unit(network, degrees),
+        "usual_length": float(np.median(spans)),
+        "flow_factor": chart.flow_factor,
         "layers": [_layer(name, layer) for name, layer in chart.layers.items()],
         "frames": list(chart.frames),
         "frame": chart.frame,
@@ -109,6 +130,9 @@ def _packed(values: Any, unit: int | None = None) -> dict[str, Any]:
     """
     flat = np.ravel(values)
     nonzero = flat != 0
-    kept = (flat[nonzero] if unit is None else np.rint(flat[nonzero] * unit)).astype("<f4")
-    data = np.packbits(nonzero).tobytes() + kept.view(np.uint8).reshape(-1, 4).T.tobytes()
-    return {"length": len(flat), "unit": unit or 1, "data": b64encode(zlib.compress(data, 1)).decode()}
+    kept = flat.compress(nonzero)
+    kept = (kept if unit is None else np.rint(kept * unit)).astype("<f4")
+    packed = BytesIO()
+    with xopen(packed, "wb", format="gz", compresslevel=1, threads=0) as file:  # It is faster than zlib.
+        file.write(np.packbits(nonzero).tobytes() + kept.view(np.uint8).reshape(-1, 4).T.tobytes())
+    return {"length": len(flat), "unit": unit or 1, "data": b64encode(packed.getvalue()).decode()}

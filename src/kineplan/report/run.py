@@ -1,9 +1,12 @@
 """The page of `run`."""
 
-from kineplan.report.charts import Bars, Lines, Section
-from kineplan.report.counts import count_sections
+from dataclasses import replace
+
+from kineplan.report.charts import Lines, Panel, Section, counted
+from kineplan.report.counts import count_sections, fit_sentences
 from kineplan.report.gains import gains
-from kineplan.report.headlines import MEASURES, SCORE, headline_table, headline_tiles, size_of
+from kineplan.report.headlines import MEASURES, SCORE, from_to, headline_table, headline_tiles, size_of
+from kineplan.report.modes import largest_shift, modes_section, transit_section
 from kineplan.report.pages import Page
 from kineplan.report.sections import Days
 from kineplan.traffic import RunResult
@@ -16,11 +19,12 @@ def run_page(result: RunResult) -> Page:
     subject = "what people would do" + (", from an interrupted run" if result.interrupted else "")
     return Page(
         f"{scenario.name}: {subject}",
-        f"{size_of(scenario)}; {result.iterations} iterations, seed {result.after.seed}",
+        f"{size_of(scenario)}; {counted(result.iterations, 'iteration')}, seed {result.after.seed}",
         [
             _answer(result, *days.days),
             _iterations(result),
-            _modes(result, *days.days),
+            _modes(result, days),
+            transit_section(days.days),
             *count_sections(result.after),
             days.map(),
             days.routes(),
@@ -34,11 +38,19 @@ def run_page(result: RunResult) -> Page:
 
 def _answer(result: RunResult, given: str, last: str) -> Section:
     rows = {given: result.before.headline, last: result.after.headline}
-    text = (
+    before, after = rows.values()
+    sentences = [
+        f"As people adapt, {from_to(before, after)}.",
+        *largest_shift(result.before, result.after),
+        *fit_sentences(result.after),
+        str(result.settling),
+    ]
+    method = (
         "Day after day, people tried other plans and kept those that served them, as in MATSim. "
-        f"{result.settling} Mean times count finished trips only. {SCORE}"
+        f"Mean times count finished trips only. {SCORE}"
     )
-    return Section("answer", "The answer", text, [headline_tiles(*rows.values()), headline_table(rows, last)])
+    panels: list[Panel] = [headline_tiles(before, after), headline_table(rows, last)]
+    return Section("answer", "The answer", " ".join(sentences), panels, method)
 
 
 def _marks(result: RunResult) -> dict[str, float]:
@@ -68,20 +80,19 @@ def _iterations(result: RunResult) -> Section:
         )
         for name, series in charts.items()
     ]
-    text = (
+    method = (
         "The score of the plan that each person carried out, and of the best, average and worst that she "
         "remembers. While some try new plans, the day is worse than the one on which people settle."
     )
-    return Section("convergence", "The iterations", text, panels if result.iterations else [])
+    return Section(
+        "convergence", "The iterations", str(result.settling), panels if result.iterations else [], method
+    )
 
 
-def _modes(result: RunResult, given: str, last: str) -> Section:
+def _modes(result: RunResult, days: Days) -> Section:
+    section = modes_section(days.days)
     shares = 100 * result.mode_history
-    title = "Share of the trips (%)"
-    ends = {given: shares.iloc[0].to_numpy(), last: shares.iloc[-1].to_numpy()}
     series = {str(mode): share.to_numpy() for mode, share in shares.items()}
-    panels: list[Bars | Lines] = [
-        Bars(title, list(series), ends, x_label="Mode"),
-        Lines(title, shares.index.to_numpy(), series, x_label="Iteration", marks=_marks(result)),
-    ]
-    return Section("modes", "Modes", "Trips by their main mode.", panels if len(series) > 1 else [])
+    title = "Share of the trips (%), by iteration"
+    history = Lines(title, shares.index.to_numpy(), series, x_label="Iteration", marks=_marks(result))
+    return replace(section, panels=[*section.panels, history]) if section.panels else section

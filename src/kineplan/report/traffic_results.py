@@ -1,19 +1,14 @@
 """The report on any traffic result: its class decides which function lays out the page."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from kineplan.outputs import StrPath
-from kineplan.report.calibration import calibration_page
-from kineplan.report.comparison import comparison_page
-from kineplan.report.day_and_plan import day_page, plain_page, plan_page
+from kineplan.report.headlines import sample_note
 from kineplan.report.pages import Page
-from kineplan.report.run import run_page
-from kineplan.report.steering import steer_page
-from kineplan.report.tolls import tolls_page
-from kineplan.report.tracking import track_page
-from kineplan.report.whatif import difference_page
 from kineplan.traffic import (
     CalibrationResult,
     Comparison,
@@ -30,19 +25,22 @@ from kineplan.traffic.results import Result
 REPORT = "report.html"
 """The name of the page in an output folder."""
 
-_LAYOUTS: dict[type, Callable[[Any], Page]] = {
-    Result: plain_page,
-    Day: day_page,
-    PlanResult: plan_page,
-    RunResult: run_page,
-    Difference: difference_page,
-    TollResult: tolls_page,
-    Comparison: comparison_page,
-    CalibrationResult: calibration_page,
-    TrackResult: track_page,
-    SteerResult: steer_page,
+_LAYOUTS: dict[type, str] = {
+    Result: "day_and_plan:plain_page",
+    Day: "day_and_plan:day_page",
+    PlanResult: "day_and_plan:plan_page",
+    RunResult: "run:run_page",
+    Difference: "whatif:difference_page",
+    TollResult: "tolls:tolls_page",
+    Comparison: "comparison:comparison_page",
+    CalibrationResult: "calibration:calibration_page",
+    TrackResult: "tracking:track_page",
+    SteerResult: "steering:steer_page",
 }
-"""By class of result. A class that is not listed takes the layout of its nearest base class."""
+"""By class of result, the module and the function that lay out its page. Only that module is imported.
+
+A class that is not listed takes the layout of its nearest base class.
+"""
 
 
 def page(result: Result) -> Page:
@@ -53,8 +51,15 @@ def page(result: Result) -> Page:
     """
     for kind in type(result).__mro__:
         if kind in _LAYOUTS:
-            return _LAYOUTS[kind](result)
+            lay_out = resolve_name(f"kineplan.report.{_LAYOUTS[kind]}")
+            return _with_sample_note(lay_out(result), result)
     raise TypeError(f"A report needs a result of kineplan.traffic, not a {type(result).__name__}.")
+
+
+def _with_sample_note(page: Page, result: Result) -> Page:
+    answer, *others = page.sections
+    text = " ".join([answer.text, *sample_note(result.scenario)])
+    return replace(page, sections=[replace(answer, text=text), *others])
 
 
 def write(result: Result, folder: StrPath, *extras: Callable[[Any, Path], object]) -> Path:

@@ -11,17 +11,22 @@ from kineplan.report.appraisal import (
     winners_section,
     with_margin,
 )
-from kineplan.report.charts import Bars, Layer, Map, Section
+from kineplan.report.charts import GAIN, LOSS, Bars, Layer, Map, Panel, Section, Table, counted, number
+from kineplan.report.difference_text import answer, streets_of
 from kineplan.report.gains import gains
-from kineplan.report.headlines import SCORE, headline_table, headline_tiles, measure, size_of
+from kineplan.report.headlines import SCORE, Measure, headline_table, headline_tiles, measure, size_of
+from kineplan.report.modes import transit_section
 from kineplan.report.pages import Page
-from kineplan.report.sections import Days
+from kineplan.report.sections import MAP_USE, Days
 from kineplan.traffic.whatif.difference import Difference
+from kineplan.traffic.whatif.outcomes import Estimate
 
 _MOST_RINGS = 200
 """Changed links of one kind are ringed on the map only if there are no more than this."""
-_LINKS_SHOWN = 16
-"""The bars in the chart of the largest changes."""
+_GAINING = 10
+"""How many of the streets that gain traffic are listed."""
+_LOSING = 5
+"""The same for those that lose it."""
 
 
 def difference_page(result: Difference) -> Page:
@@ -29,23 +34,27 @@ def difference_page(result: Difference) -> Page:
     days = Days(result.days)
     (reference, *others) = result.days
     people = []
-    for number, case in enumerate(others, 1):
+    for place, case in enumerate(others, 1):
         section = gains(result.days[reference], result.days[case], result.same_persons(case))
-        name = f"gains-{number}" if len(others) > 1 else "gains"
-        people.append(replace(section, name=name, title=f"{section.title}: {case}"))
+        name = f"gains-{place}" if len(others) > 1 else "gains"
+        title = f"Each person's change, with the first seed: {case}"
+        method = f"{section.method} Unlike the winners and losers above, these include changes by chance."
+        people.append(replace(section, name=name, title=title, method=method))
     seeds = f"{len(result.seeds)} seeds from" if len(result.seeds) > 1 else "seed"
+    epochs = counted(result.epochs, "epoch")
     return Page(
         f"{' / '.join(others)} against {reference}",
-        f"{reference}: {size_of(result.scenario)}; {result.epochs} epochs, {seeds} {result.seeds[0]}",
+        f"{reference}: {size_of(result.scenario)}; {epochs}, {seeds} {result.seeds[0]}",
         [
             _answer(result),
+            _map(result, days),
+            _streets(result),
             edits_section(result),
             money_section(result),
-            modes_section(result),
             winners_section(result),
+            modes_section(result),
+            transit_section(result.days),
             _spread(result),
-            _map(result, days),
-            _links(result),
             days.heat_maps(),
             days.timing(),
             *people,
@@ -70,10 +79,12 @@ def _answer(result: Difference) -> Section:
         for case in others
     }
     rows |= {f"Change to {case}": change for case, change in changes.items()}
-    tiles = headline_tiles(*(result.figures()[case] for case in result.days), remarks=changes[others[0]])
-    text = f"{_method(result)} {result.verdict} {SCORE}"
+    remarks = {name: f"change: {change}" for name, change in changes[others[0]].items()}
+    tiles = headline_tiles(*(result.figures()[case] for case in result.days), remarks=remarks)
+    text = " ".join([*(answer(result, case) for case in others), result.verdict]).strip()
     table = headline_table(rows, strong=f"Change to {others[0]}" if len(others) == 1 else "")
-    return Section("answer", "The answer", text, [tiles, table] if len(others) == 1 else [table])
+    panels: list[Panel] = [tiles, table] if len(others) == 1 else [table]
+    return Section("answer", "The answer", text, panels, f"{_method(result)} {SCORE}")
 
 
 def _method(result: Difference) -> str:
@@ -137,26 +148,57 @@ def _map(result: Difference, days: Days) -> Section:
     layers = {name: (layers | delays)[name] for name in order}
     focus = np.max([np.abs(shift[0]) for shift in shifts.values()], axis=0)
     focus[focus < steps[3]] = 0
-    chart = Map(days.network, layers, days.frames, marked=marked, focus=focus)
-    text = (
-        f"Red links carry more cars than in {result.reference}, and blue ones fewer. The delay layers show "
-        "the time that a car loses on a link. Slide through the day, drag and zoom, and point at a link."
+    chart = Map(days.network, layers, days.frames, marked=marked, focus=focus, flow_factor=days.flow_factor)
+    text = f"Orange links carry more cars than in “{result.reference}”, and blue ones fewer."
+    method = (
+        f"The map shows the first seed. The delay layers show the time that a car loses on a link. {MAP_USE}"
     )
-    return Section("map", "Where the traffic goes", text, [chart])
+    return Section("map", "Where the traffic goes", text, [chart], method)
 
 
-def _links(result: Difference) -> Section:
+def _streets(result: Difference) -> Section:
     links = result.links
     others = list(result.days)[1:]
-    size = links[[f"vol_car_change:{case}" for case in others]].abs().max(axis=1)
-    shown = links.loc[size[size > 0].nlargest(_LINKS_SHOWN).index]
-    bars = Bars(
-        f"Cars in the day: change from {result.reference}",
-        shown["link"].tolist(),
-        {case: shown[f"vol_car_change:{case}"].to_numpy() for case in others},
-        x_label="Link",
-        errors={case: shown[f"vol_car_margin:{case}"].to_numpy() for case in others},
-        first_colour=1,
+    whole = Measure("", ",.0f")
+    panels: list[Panel] = []
+    for case in others:
+        streets = {
+            1: streets_of(result, case, 1, _GAINING),
+            -1: streets_of(result, case, -1, _LOSING),
+        }
+        before, change, margin = (
+            links[f"vol_car{part}"].to_numpy()
+            for part in (f":{result.reference}", f"_change:{case}", f"_margin:{case}")
+        )
+        suffix = f" in {case}" if len(others) > 1 else ""
+        columns = ["Change in cars", f"Cars in {result.reference}", "Change in car km"]
+        for sign, heading in (1, "More traffic"), (-1, "Less traffic"):
+            rows = [
+                [
+                    street.name,
+                    with_margin(whole, Estimate(change[street.peak], margin[street.peak]), "+"),
+                    whole(before[street.peak]),
+                    number(sign * street.car_km, ",.0f", "+"),
+                ]
+                for street in streets[sign]
+            ]
+            ids = [result.common.network.link_ids[street.links].tolist() for street in streets[sign]]
+            if rows:
+                panels.append(Table([heading + suffix, *columns], rows, links=ids))
+        both = [*streets[1], *reversed(streets[-1])]
+        peaks = [street.peak for street in both]
+        if both:
+            title = f"Cars in the day: change from {result.reference} to {case}"
+            names = [street.name for street in both]
+            colours = [LOSS if each > 0 else GAIN for each in change[peaks]]
+            panels.append(
+                Bars(title, names, {case: change[peaks]}, errors={case: margin[peaks]}, colours=colours)
+            )
+    text = "The streets whose traffic changes most. Choose one to see it on the map."
+    method = (
+        "Figures are means over the seeds. Streets are ranked by their change in car kilometres, on the "
+        "links whose change is beyond its margin and at least a twentieth of the largest. Cars are those of "
+        "the link that changes most, in one direction. A street can gain in one part and lose in "
+        "another."
     )
-    text = "The links whose traffic changes most, as means over the seeds with their margins."
-    return Section("volumes", "The largest changes", text, [bars] if len(shown) else [])
+    return Section("volumes", "Which streets take the traffic", text, panels, method)

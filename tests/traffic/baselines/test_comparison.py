@@ -42,7 +42,7 @@ def test_the_page_has_both_figures_for_each_method(synthtown):
     for section in (each for each in page.sections if each.name in ("volumes", "heat")):
         assert {panel.title for panel in section.panels} >= set(synthtown.days)
     assert {"volumes", "heat", "convergence"} <= page.figures().keys()
-    assert "skm has the best score" in page.html()
+    assert "The method “skm” does best" in page.html()
 
 
 @pytest.mark.parametrize(

@@ -25,27 +25,60 @@ function clock(seconds) {
   return [Math.floor(minutes / 60), minutes % 60].map((part) => String(part).padStart(2, "0")).join(":");
 }
 
-// Show the lines that `describe(x, y)` returns beside the pointer, while it is over `node`.
-function tooltip(node, describe) {
-  const tip = document.getElementById("tip");
-  node.addEventListener("pointerleave", () => (tip.hidden = true));
-  node.addEventListener("pointermove", ({ clientX, clientY }) => {
-    const box = node.getBoundingClientRect();
-    const lines = describe(clientX - box.left, clientY - box.top);
-    tip.hidden = !lines;
-    if (!lines) return;
-    tip.textContent = lines.join("\n");
-    const place = (at, size, room) => `${Math.max(0, at + size + 30 > room ? at - size - 14 : at + 14)}px`;
-    tip.style.left = place(clientX, tip.offsetWidth, innerWidth);
-    tip.style.top = place(clientY, tip.offsetHeight, innerHeight);
+function button(text, title, onclick) {
+  return Object.assign(html("button", { type: "button", title }, text), { onclick });
+}
+
+function roundStep(rough) {
+  const power = 10 ** Math.floor(Math.log10(rough));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
+}
+
+// The page's colours as the browser has settled them, so that a canvas follows dark and high-contrast modes too.
+function theme() {
+  const { color, backgroundColor } = getComputedStyle(document.body);
+  const dark = backgroundColor.match(/[\d.]+/g)[1] < 128;
+  return { ink: color, paper: backgroundColor, tone: (colour) => (dark && DATA.colours.dark[colour]) || colour };
+}
+
+const tip = document.getElementById("tip");
+let tipOwner;
+const hideTip = () => (tip.hidden = true);
+
+// Show `lines` beside the point of `node` that lies so many pixels from its corner.
+function showTip(node, x, y, lines) {
+  tip.hidden = !lines;
+  tipOwner = node;
+  if (!lines) return;
+  const box = node.getBoundingClientRect(), { clientWidth, clientHeight } = document.documentElement;
+  const place = (at, size, room) => Math.max(0, at + size + 30 > room ? at - size - 14 : at + 14);
+  tip.textContent = lines.join("\n");
+  tip.style.left = `${scrollX + place(box.left + x, tip.offsetWidth, clientWidth)}px`;
+  tip.style.top = `${scrollY + place(box.top + y, tip.offsetHeight, clientHeight)}px`;
+}
+
+function pointerAt(node, { clientX, clientY }) {
+  const box = node.getBoundingClientRect();
+  return [clientX - box.left, clientY - box.top];
+}
+
+// Make the keys named in `actions` act while `node` has the focus. The browser keeps its own shortcuts.
+function onKeys(node, actions) {
+  node.addEventListener("keydown", (event) => {
+    if (!actions[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    actions[event.key](event);
   });
 }
 
-// Call `draw(width)` now and whenever the width of `node` changes.
+const painters = [];
+const repaint = () => painters.forEach((paint) => paint());
+
+// Call `draw(width)` now, whenever the width of `node` changes, and at each `repaint`.
 function responsive(node, draw) {
-  let width = node.clientWidth;
-  draw(width);
-  new ResizeObserver(() => {
-    if (node.clientWidth !== width) requestAnimationFrame(() => draw((width = node.clientWidth)));
-  }).observe(node);
+  let width;
+  const paint = () => draw((width = node.clientWidth));
+  paint();
+  painters.push(paint);
+  new ResizeObserver(() => node.clientWidth !== width && requestAnimationFrame(paint)).observe(node);
 }

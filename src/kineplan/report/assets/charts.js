@@ -1,6 +1,6 @@
 // Line charts, bar charts, scatter plots and heat maps, as SVG.
 
-const HEIGHT = 240, TOP = 8, RIGHT = 18, LETTER = 7, INK = "#1c2430", RULE = "#e3e6ea";
+const HEIGHT = 240, TOP = 8, RIGHT = 18, LETTER = 7, INK = "currentColor", RULE = "var(--rule)", AXIS = "var(--edge)";
 const CLOCK_STEPS = [1, 5, 10, 15, 30, 60, 120, 180, 240, 360, 720, 1440].map((minutes) => 60 * minutes);
 
 const line = (x1, y1, x2, y2, stroke, more = {}) => svg("line", { x1, y1, x2, y2, stroke, ...more });
@@ -12,11 +12,6 @@ const seriesKeys = (chart) =>
 const readings = (chart, i, more = () => "") =>
   chart.series.map(([name, values]) => `${name}: ${number(values[i])}${more(name)}`);
 
-function roundStep(rough) {
-  const power = 10 ** Math.floor(Math.log10(rough));
-  return power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
-}
-
 function multiples(step, low, high) {
   const first = Math.ceil(low / step - 1e-9), count = Math.floor(high / step + 1e-9) - first + 1;
   return Array.from({ length: count }, (_, i) => (first + i) * step);
@@ -26,7 +21,7 @@ function xAxis(x, low, high, y, isClock, least = 0) {
   const rough = Math.max(least, (high - low || 1) / Math.max(1, (x(high) - x(low)) / 55));
   const step = isClock ? (CLOCK_STEPS.find((each) => each >= rough) ?? 86400 * roundStep(rough / 86400)) : roundStep(rough);
   return multiples(step, low, high).flatMap((at) => [
-    line(x(at), y, x(at), y + 4, "#aab"),
+    line(x(at), y, x(at), y + 4, AXIS),
     label(x(at), y + 17, isClock ? clock(at) : number(at)),
   ]);
 }
@@ -38,25 +33,51 @@ function frame(chart, values, width, slant = 0) {
   const step = roundStep((high - low) / 6);
   [low, high] = [Math.floor(low / step) * step, Math.ceil(high / step) * step];
   const ticks = multiples(step, low, high), bottom = HEIGHT - 40, y = scale(low, high, bottom, TOP);
-  const left = Math.max(slant, 12 + LETTER * Math.max(...ticks.map((at) => number(at, 6).length))), right = width - RIGHT;
+  const left = Math.max(1.2 * slant, 12 + LETTER * Math.max(...ticks.map((at) => number(at, 6).length))), right = width - RIGHT;
   const parts = ticks.flatMap((at) => [
-    line(left, y(at), right, y(at), at ? RULE : "#aab"),
+    line(left, y(at), right, y(at), at ? RULE : AXIS),
     label(left - 6, y(at) + 4, number(at, 6), "end"),
   ]);
   return { y, left, right, bottom, parts: [...parts, label((left + right) / 2, HEIGHT + slant - 4, chart.x_label)] };
 }
 
-// Fill `figure` with a caption, a legend, and what `draw(width)` makes: its parts, height and tooltip.
+// Fill `figure` with a caption, a legend, and what `draw(width)` makes: its `parts` and `height`, what to
+// `describe` at a point, and the `stops` of the arrow keys, as a row of points for each step up or down.
 function mount(figure, chart, keys, draw) {
-  const picture = svg("svg", { role: "img", "aria-label": chart.title });
+  const name = `${chart.title}. The arrow keys read its values.`;
+  const picture = svg("svg", { role: "application", "aria-roledescription": "chart", "aria-label": name, tabindex: 0 });
+  const cursor = svg("circle", { class: "cursor", r: 5 });
   figure.append(html("figcaption", {}, chart.title), html("div", { class: "legend" }, ...keys), picture);
-  let drawn;
+  let drawn, row = 0, column = 0;
   responsive(figure, (width) => {
     drawn = draw(Math.max(width, 200));
     picture.setAttribute("viewBox", `0 0 ${Math.max(width, 200)} ${drawn.height ?? HEIGHT}`);
-    picture.replaceChildren(...drawn.parts);
+    picture.replaceChildren(...drawn.parts, cursor);
   });
-  tooltip(picture, (x, y) => drawn.describe(x, y));
+
+  const read = (x, y, ...stop) => showTip(picture, x, y, drawn.describe(x, y, ...stop));
+  for (const name of ["pointerdown", "pointermove"]) picture.addEventListener(name, (event) => read(...pointerAt(picture, event)));
+  picture.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && hideTip());
+
+  function step(across, down = 0) {
+    const within = (at, list) => Math.max(0, Math.min(at, list.length - 1));
+    const stops = drawn.stops[(row = within(row + down, drawn.stops))];
+    if (!stops?.length) return;
+    const [cx, cy] = stops[(column = within(column + across, stops))];
+    fill(cursor, { cx, cy }, []);
+    read(cx, cy, column);
+  }
+  picture.addEventListener("focus", () => picture.matches(":focus-visible") && step(0));
+  onKeys(picture, {
+    ArrowLeft: () => step(-1),
+    ArrowRight: () => step(1),
+    ArrowUp: () => step(0, -1),
+    ArrowDown: () => step(0, 1),
+    PageUp: () => step(-10),
+    PageDown: () => step(10),
+    Home: () => step(-Infinity),
+    End: () => step(Infinity),
+  });
 }
 
 function drawLines(figure, chart) {
@@ -77,14 +98,17 @@ function drawLines(figure, chart) {
       );
     });
     for (const [, at] of levels) parts.push(line(left, y(at), right, y(at), INK, { "stroke-dasharray": "5 4" }));
-    marks.forEach(([name, at], i) =>
-      parts.push(line(x(at), TOP, x(at), bottom, INK), label(x(at) + 4, TOP + 12 + 13 * i, name, "start")),
-    );
-    const describe = (at) => {
-      const i = chart.x.reduce((best, v, j) => (Math.abs(x(v) - at) < Math.abs(x(chart.x[best]) - at) ? j : best), 0);
-      return [chart.clock ? clock(chart.x[i]) : `${chart.x_label} ${number(chart.x[i])}`, ...readings(chart, i)];
+    marks.forEach(([name, at], i) => {
+      const [aside, anchor] = x(at) + LETTER * name.length < width ? [4, "start"] : [-4, "end"];
+      parts.push(line(x(at), TOP, x(at), bottom, INK), label(x(at) + aside, TOP + 12 + 13 * i, name, anchor));
+    });
+    const describe = (at, _, stop) => {
+      const i = stop ?? chart.x.reduce((best, v, j) => (Math.abs(x(v) - at) < Math.abs(x(chart.x[best]) - at) ? j : best), 0);
+      const interval = (name) => (bands.has(name) ? ` (${bands.get(name).map((edge) => number(edge[i])).join(" to ")})` : "");
+      return [chart.clock ? clock(chart.x[i]) : `${chart.x_label} ${number(chart.x[i])}`, ...readings(chart, i, interval)];
     };
-    return { parts, describe };
+    const stops = chart.series.map(([, ys]) => ys.map((value, i) => [x(chart.x[i]), value === null ? bottom : y(value)]));
+    return { parts, describe, stops };
   });
 }
 
@@ -112,7 +136,8 @@ function drawBars(figure, chart) {
       const i = Math.floor((at - left) / slot), spread = (name) => (error(name, i) ? ` ± ${number(error(name, i), 2)}` : "");
       return i >= 0 && i < count && [chart.categories[i], ...readings(chart, i, spread)];
     };
-    return { parts, describe, height: HEIGHT + slant };
+    const stops = [names.map((_, i) => [left + (i + 0.5) * slot, y(0)])];
+    return { parts, describe, stops, height: HEIGHT + slant };
   });
 }
 
@@ -126,17 +151,18 @@ function drawScatter(figure, chart) {
       ys.forEach((v, i) => parts.push(svg("circle", { cx: x(chart.x[i]), cy: y(v), r, fill: chart.palette[j], opacity: 0.5 }))),
     );
     parts.push(line(x(0), y(0), x(high), y(high), INK, { "stroke-dasharray": "5 4" }));
-    const describe = (across, down) => {
+    const order = [...chart.x.keys()].sort((a, b) => chart.x[a] - chart.x[b]);
+    const describe = (across, down, stop) => {
       const away = chart.x.map((v, i) => Math.min(...chart.series.map(([, ys]) => Math.hypot(x(v) - across, y(ys[i]) - down))));
-      const i = away.reduce((best, each, j) => (each < away[best] ? j : best), 0);
+      const i = order[stop] ?? away.reduce((best, each, j) => (each < away[best] ? j : best), 0);
       return away[i] < 20 && [chart.names[i], `${chart.x_label}: ${number(chart.x[i])}`, ...readings(chart, i)];
     };
-    return { parts, describe };
+    return { parts, describe, stops: chart.series.map(([, ys]) => order.map((i) => [x(chart.x[i]), y(ys[i])])) };
   });
 }
 
-function heat(share) {
-  const stops = DATA.colours.heat, at = Math.sqrt(Math.min(Math.max(share, 0), 1)) * (stops.length - 1);
+function heat(stops, share) {
+  const at = Math.sqrt(Math.min(Math.max(share, 0), 1)) * (stops.length - 1);
   const i = Math.min(Math.floor(at), stops.length - 2);
   return `color-mix(in srgb, ${stops[i]}, ${stops[i + 1]} ${Math.round(100 * (at - i))}%)`;
 }
@@ -144,9 +170,11 @@ function heat(share) {
 function drawHeatMap(figure, chart) {
   const { edges, rows } = chart, low = edges[0], high = edges.at(-1);
   const marks = chart.marks.map(([name, at], i) => ({ name, at, dashed: !i })).filter(({ at }) => at !== null);
-  const ramp = html("i", { class: "key ramp", style: `background: linear-gradient(90deg, ${DATA.colours.heat})` });
+  const ramp = html("i", { class: "key ramp" });
   const keys = marks.map(({ name, at, dashed }) => key(`${name} ${clock(at)}`, dashed ? "border-top-style: dashed" : "", "line"));
   mount(figure, chart, keys, (width) => {
+    const colours = DATA.colours.heat.map(theme().tone);
+    ramp.style.background = `linear-gradient(90deg, ${colours})`;
     const names = rows.map((name) => shorten(name, 20)), tall = Math.max(15, Math.min(26, 240 / rows.length));
     const left = 24 + LETTER * Math.max(...names.map((name) => name.length)), bottom = TOP + tall * rows.length;
     const x = scale(low, high, left, width - RIGHT), parts = xAxis(x, low, high, bottom, true);
@@ -155,7 +183,7 @@ function drawHeatMap(figure, chart) {
       parts.push(label(left - 6, y + tall / 2 + 4, names[row], "end"));
       values.forEach((value, i) => {
         const cell = { x: x(edges[i]), y, width: x(edges[i + 1]) - x(edges[i]), height: tall - 1 };
-        parts.push(svg("rect", { ...cell, style: `fill: ${heat(value / chart.top)}`, "shape-rendering": "crispEdges" }));
+        parts.push(svg("rect", { ...cell, style: `fill: ${heat(colours, value / chart.top)}`, "shape-rendering": "crispEdges" }));
       });
     });
     for (const { at, dashed } of marks.filter(({ at }) => low <= at && at <= high))
@@ -165,7 +193,8 @@ function drawHeatMap(figure, chart) {
       const when = `${clock(edges[i])}–${clock(edges[i + 1])}`;
       return i >= 0 && row in rows && [`${rows[row]}, ${when}`, `${chart.label}: ${number(chart.values[row][i], 3)}`];
     };
-    return { parts, describe, height: bottom + 24 };
+    const stops = chart.values.map((values, row) => values.map((_, i) => [x((edges[i] + edges[i + 1]) / 2), TOP + (row + 0.5) * tall]));
+    return { parts, describe, stops, height: bottom + 24 };
   });
   figure.append(html("div", { class: "legend" }, html("span", {}, `${chart.label}: 0`, ramp, number(chart.top, 3))));
 }

@@ -44,6 +44,11 @@ class Attributes:
     def __repr__(self) -> str:
         return f"Attributes({ {each.name: each.value for each in self} })"
 
+    @property
+    def kinds(self) -> tuple[tuple[str, str], ...]:
+        """The name and the class of each. Many elements share these."""
+        return self._names
+
     def get(self, name: str, default: str = "") -> str:
         for position, (own, _) in enumerate(self._names):
             if own == name:
