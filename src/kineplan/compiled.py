@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
+from kineplan.compile_time import PartCompiler
 from kineplan.kernel_cache import enable_cache
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -63,12 +64,16 @@ def lean_kernel(function: F) -> F:
 
 def part(function: F) -> F:
     """Compile a piece of a kernel, under the terms of `lean_kernel`. Python cannot call it."""
-    return _compiler(_nrt=False, no_cpython_wrapper=True, forceinline=False)(function)
+    return _compiler(_nrt=False, no_cpython_wrapper=True, pipeline_class=PartCompiler, forceinline=False)(
+        function
+    )
 
 
 def inline(function: F) -> F:
     """Compile a small, hot `part` into each of its callers."""
-    return _compiler(_nrt=False, no_cpython_wrapper=True, forceinline=True)(function)
+    return _compiler(_nrt=False, no_cpython_wrapper=True, pipeline_class=PartCompiler, forceinline=True)(
+        function
+    )
 
 
 @intrinsic
