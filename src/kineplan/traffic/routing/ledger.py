@@ -187,6 +187,7 @@ def preload(ledger: Ledger, number: int, time: float) -> None:
     link = ledger.links[number]
     at = int64(link.start + slot(ledger, link.slots, time))
     prefetch(ledger.slot_start, at)
+    prefetch(ledger.load, number * LOAD_STEPS + int64(time * (1 / LOAD_STEP)))
     for offset in (-3, 0, 3):
         prefetch(ledger.entries, at + offset)
 

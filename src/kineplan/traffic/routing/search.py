@@ -137,6 +137,8 @@ def find_route(
             way.cost += free_cost
             at = first_arc
             while True:
+                if at != last_arc:
+                    preload(ledger, graph.arcs[graph.onward[at]].link, way.time + graph.arcs[at].seconds)
                 _drive_link(ledger, way, graph.arcs[at].link, vehicle, weights, origin, destination)
                 if at == last_arc or way.cost >= most_cost:
                     break
