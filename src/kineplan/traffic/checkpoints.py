@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.traffic.base.arrays import objects
+from kineplan.traffic.base.arrays import Indices, Objects, objects
 from kineplan.traffic.model.attributes import Attributes
 from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.scenario import Scenario
@@ -88,13 +88,24 @@ def legs_as_arrays(legs: Legs, prefix: str) -> dict[str, np.ndarray]:
         if isinstance(column, tuple):
             column = np.array(json.dumps(column))
         elif column.dtype == object:
-            distinct: dict[Any, int] = {}
-            column = np.array(
-                [distinct.setdefault(each, len(distinct)) for each in column.tolist()], np.int32
-            )
-            arrays[f"{prefix}{field.name}_values"] = np.array(json.dumps(list(distinct), default=list))
+            column, values = _numbered(column)
+            arrays[f"{prefix}{field.name}_values"] = np.array(json.dumps(values, default=list))
         arrays[prefix + field.name] = column
     return arrays
+
+
+def _numbered(column: Objects) -> tuple[Indices, list[Any]]:
+    """Each item's position in a list of the distinct ones, and that list.
+
+    Most items are the very same object, and addresses are much quicker to compare than values.
+    """
+    addresses = np.fromiter(map(id, column), np.uintp, len(column))
+    _, firsts, of_object = np.unique(addresses, return_index=True, return_inverse=True)
+    distinct: dict[Any, int] = {}
+    numbers = np.empty(len(firsts), np.int32)
+    for at in np.argsort(firsts):
+        numbers[at] = distinct.setdefault(column[firsts[at]], len(distinct))
+    return numbers[of_object], list(distinct)
 
 
 def legs_from_arrays(saved: Mapping[str, Any], prefix: str) -> Legs:

@@ -1,11 +1,14 @@
 """What plans give on average, over days on which people are some minutes off schedule."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kineplan.parallel import Workers, run_tasks
 from kineplan.traffic.base.arrays import Floats
+from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.planning.ledger.spillback import gridlock_share
 from kineplan.traffic.simulation.day import Day
@@ -35,13 +38,19 @@ def expectation(punctual: Day, jitter: float, seeds: list[int], workers: Workers
     """
     if not jitter:
         return _of_day(punctual)
-    days = list(run_tasks(_noisy_day, (punctual, jitter), seeds, executor=workers.pool, threads=1))
-    return Expectation(
-        score=np.mean([day.score for day in days], axis=0),
-        headline={name: float(np.mean([day.headline[name] for day in days])) for name in days[0].headline},
-        gridlock_share=max(day.gridlock_share for day in days),
-        days=len(days),
-    )
+    given = punctual.scenario, punctual.plans, jitter
+    return _mean(list(run_tasks(_noisy_day, given, seeds, executor=workers.pool, threads=1)))
+
+
+def day_and_expectation(
+    scenario: Scenario, plans: Plans, seed: int, jitter: float, seeds: list[int], workers: Workers
+) -> tuple[Day, Expectation]:
+    """The punctual day of `plans` with this `seed`, and its `expectation`. All the days run side by side."""
+    tasks: list[Callable[[], Any]] = [lambda: Simulation(scenario, plans, seed=seed).finish()]
+    if jitter:
+        tasks += [partial(_noisy_day, (scenario, plans, jitter), each) for each in seeds]
+    day, *noisy = run_tasks(lambda _, task: task(), None, tasks, executor=workers.pool, threads=1)
+    return day, _mean(noisy) if noisy else _of_day(day)
 
 
 def affordable_days(scenario: Scenario, wanted: int) -> int:
@@ -54,9 +63,18 @@ def day_seeds(seed: int, purpose: int, count: int) -> list[int]:
     return np.random.default_rng([seed, 0, purpose]).integers(2**62, size=count).tolist()
 
 
-def _noisy_day(given: tuple[Day, float], seed: int) -> Expectation:
-    punctual, jitter = given
-    return _of_day(Simulation(punctual.scenario, punctual.plans, seed=seed, jitter=jitter).finish())
+def _noisy_day(given: tuple[Scenario, Plans, float], seed: int) -> Expectation:
+    scenario, plans, jitter = given
+    return _of_day(Simulation(scenario, plans, seed=seed, jitter=jitter).finish())
+
+
+def _mean(days: list[Expectation]) -> Expectation:
+    return Expectation(
+        score=np.mean([day.score for day in days], axis=0),
+        headline={name: float(np.mean([day.headline[name] for day in days])) for name in days[0].headline},
+        gridlock_share=max(day.gridlock_share for day in days),
+        days=len(days),
+    )
 
 
 def _of_day(day: Day) -> Expectation:

@@ -23,6 +23,7 @@ from kineplan.traffic.planning.expectation import (
     JUDGING,
     Expectation,
     affordable_days,
+    day_and_expectation,
     day_seeds,
     expectation,
 )
@@ -82,7 +83,10 @@ class Search:
         self.request = request
         self.options = request.options
         self.workers = workers
-        self.before = before = Simulation(scenario, seed=request.seed).finish()
+        judged_days = min(MOST_JUDGED_DAYS, -(-JUDGED_PERSON_DAYS // persons))
+        self._judging_seeds = day_seeds(request.seed, JUDGING, judged_days)
+        before, expected = self._days_of(scenario, scenario.plans)
+        self.before = before
         """The given day."""
         self.bounds = bounds_round(before, request.max_shift_seconds, free_times=request.free_times)
         self.finder = WayFinder(scenario, self.bounds, modes=request.modes, threads=workers.count)
@@ -97,7 +101,6 @@ class Search:
         self._propose = propose
         self._last_day = before
         self.loss_limit = loss_limit(scenario, request.max_loss)
-        expected = self.expect(before)
         self._given_score = expected.score
         seeds = day_seeds(before.seed, JUDGING, affordable_days(scenario, GIVEN_DAYS))
         if self.loss_limit < np.inf and expected.days < len(seeds):
@@ -133,8 +136,7 @@ class Search:
         plans, drawn = self._propose(self)
         vouch_for(self.before.scenario, plans.legs)
         self.empty_road_plans = None
-        day = self.day_that_cuts_nobody_off(plans)
-        expected = self.expect(day)
+        day, expected = self.judge(plans)
         merit = self.merit(day, expected)
         locks = max(gridlock_share(day), expected.gridlock_share) > self.options.gridlock_share
         protection = self.progress.protection
@@ -156,10 +158,22 @@ class Search:
             history=[*self.progress.history, EpochFigures.of(day, expected, len(drawn), cpu_seconds)],
         )
 
+    def judge(self, plans: Plans) -> tuple[Day, Expectation]:
+        """The `day_that_cuts_nobody_off`, and what its plans are expected to give."""
+        self._last_day = self.before  # This frees the last day's memory before the next is made.
+        self._last_day, expected = self._days_of(self.before.scenario, plans)
+        day = self.day_that_cuts_nobody_off(plans)
+        return day, expected if day.plans is plans else self.expect(day)
+
     def expect(self, day: Day) -> Expectation:
         """What the plans of `day` give on the noisy days by which all epochs are judged."""
-        count = min(MOST_JUDGED_DAYS, -(-JUDGED_PERSON_DAYS // len(day.score)))
-        return expectation(day, self.request.jitter, day_seeds(day.seed, JUDGING, count), self.workers)
+        return expectation(day, self.request.jitter, self._judging_seeds, self.workers)
+
+    def _days_of(self, scenario: Scenario, plans: Plans) -> tuple[Day, Expectation]:
+        request = self.request
+        return day_and_expectation(
+            scenario, plans, request.seed, request.jitter, self._judging_seeds, self.workers
+        )
 
     def merit(self, day: Day, expected: Expectation) -> float:
         """The expected total score, less the costs of shifts and losses. Cutting somebody off never wins."""

@@ -44,6 +44,7 @@ FEWEST_PER_TASK = 8
 MOST_PER_TASK = 1024
 """Persons that a thread takes at a time."""
 LONGEST_OVERRUN = 12 * 3600.0
+"""A day that takes so many seconds longer than expected has fallen apart."""
 SAME_TIME = 30.0
 """A held activity keeps its given end time or duration if the draw ends it within so many seconds of that."""
 
