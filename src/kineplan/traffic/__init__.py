@@ -2,7 +2,7 @@
 
 from kineplan.traffic.baselines.comparison import compare
 from kineplan.traffic.baselines.comparison_result import Comparison
-from kineplan.traffic.builtin import grid, synthtown
+from kineplan.traffic.builtin import bustown, grid, synthtown
 from kineplan.traffic.calibration.calibrate import calibrate
 from kineplan.traffic.calibration.calibration_result import CalibrationResult
 from kineplan.traffic.coevolution.regret import regret
@@ -56,6 +56,7 @@ __all__ = [
     "TollResult",
     "TrackResult",
     "Tracker",
+    "bustown",
     "calibrate",
     "compare",
     "design_tolls",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.traffic import formats
-from kineplan.traffic.builtin import grid, synthtown
+from kineplan.traffic.builtin import bustown, grid, synthtown
 from kineplan.traffic.model.checks import checked_plans
 from kineplan.traffic.model.counts import Counts
 from kineplan.traffic.model.scenario import Scenario
@@ -33,8 +33,8 @@ def load(
     """Load a scenario, and check it.
 
     Args:
-        source: A MATSim config, a folder that holds one, "synthtown", "grid[-SIZE[-PEOPLE[-CAPACITY]]]", or a
-            scenario.
+        source: A MATSim config, a folder that holds one, "synthtown", "bustown",
+            "grid[-SIZE[-PEOPLE[-CAPACITY]]]", or a scenario.
         plans: A plans file to use in place of the scenario's own.
         tolls: A road-pricing file to use in place of the scenario's own.
         counts: Traffic counts to use in place of the scenario's own, or what `formats.read_counts` takes.
@@ -82,9 +82,13 @@ def _built_in(source: StrPath) -> Scenario | None:
         return None
     if name == "synthtown":
         return synthtown()
+    if name == "bustown":
+        return bustown()
     if _GRID.fullmatch(name):
         sizes = dict(zip(("size", "people", "capacity"), map(int, name.split("-")[1:]), strict=False))
         return grid(**sizes)
     if not path.exists() and path.name == source and not path.suffix:
-        raise InputError(f"{source} is no file, no folder and no built-in scenario (synthtown, grid).")
+        raise InputError(
+            f"{source} is no file, no folder and no built-in scenario (synthtown, bustown, grid)."
+        )
     return None

@@ -134,6 +134,8 @@ class Request:
             raise InputError(f"max_loss must be zero or more utils, not {self.max_loss}.")
         if not 0 <= self.jitter <= 120:
             raise InputError(f"jitter must be from 0 to 120 minutes, not {self.jitter}.")
+        if self.seed < 0:
+            raise InputError(f"seed must be zero or more, not {self.seed}.")
         if not 0 <= self.compliance <= 1:
             raise InputError(f"compliance must be a share from 0 to 1, not {self.compliance}.")
 

@@ -23,7 +23,12 @@ from kineplan.traffic.formats.matsim.counts import counts_xml
 from kineplan.traffic.formats.matsim.network_writing import network_xml
 from kineplan.traffic.formats.matsim.plans_writing import plans_xml
 from kineplan.traffic.formats.matsim.return_links import checked_modes, with_return_links
-from kineplan.traffic.formats.matsim.timetable_writing import new_vehicles, with_departures
+from kineplan.traffic.formats.matsim.timetable_writing import (
+    fleet_xml,
+    new_vehicles,
+    schedule_xml,
+    with_departures,
+)
 from kineplan.traffic.formats.matsim.tolls import tolls_xml
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.xmlfile import escape
@@ -39,6 +44,8 @@ TOLLS = "tolls.xml"
 CHANGES = "networkChangeEvents.xml"
 _OWN_NAMES = (CONFIG, NETWORK, PLANS, FACILITIES, TOLLS, CHANGES)
 """These files always have these names. All others keep theirs."""
+SCHEDULE = "transitSchedule.xml.gz"
+TRANSIT_VEHICLES = "transitVehicles.xml.gz"
 _OWN_PARAMS = (
     "inputnetworkfile",
     "inputplansfile",
@@ -118,6 +125,7 @@ class _Export:
             self._add_other_files()
         else:
             self.config.add_defaults(scenario)
+            self._add_timetable()
         self._add_counts()
         if not (self.as_read and scenario.replanning == self.as_read.replanning):
             self.config.set_replanning(scenario)
@@ -184,6 +192,23 @@ class _Export:
             self.files[TOLLS] = tolls_xml(tolls, self.scenario.network)
         if TOLLS in self.files:
             self.config.set_tolls(TOLLS)
+
+    def _add_timetable(self) -> None:
+        """One that came from no file."""
+        timetable = self.scenario.timetable
+        if timetable is None:
+            return
+        settings = self.scenario.settings
+        self.files[SCHEDULE] = schedule_xml(timetable, self.scenario.network)
+        self.files[TRANSIT_VEHICLES] = fleet_xml(timetable.fleet)
+        self.config.set(
+            "transit",
+            useTransit=True,
+            transitModes=",".join(settings.transit_modes),
+            usingTransitInMobsim=None if settings.drives_transit else False,  # MATSim 12 lacks it.
+            transitScheduleFile=SCHEDULE,
+            vehiclesFile=TRANSIT_VEHICLES,
+        )
 
     def _add_counts(self) -> None:
         """Those that the config named have been copied."""

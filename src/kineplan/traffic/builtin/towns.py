@@ -1,4 +1,4 @@
-"""Scenarios that are made by code: the paper's SynthTown, a grid city of any size, and a bottleneck."""
+"""Towns of drivers: the paper's SynthTown, a grid city of any size, and a bottleneck."""
 
 from collections.abc import Mapping
 from dataclasses import replace
