@@ -13,6 +13,8 @@ from matplotlib.patches import Circle, Patch, Rectangle
 
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath, output_folder, write_summary, write_table
+from kineplan.report.charts import counted, number
+from kineplan.report.headings import add_answer
 from kineplan.swarm import Ball, Episodes
 from kineplan.swarm.checks import whole
 from kineplan.swarm.obstacles import Obstacle
@@ -56,7 +58,11 @@ def figure(run: Episodes, episode: int = 0) -> Figure:
     problem = run.problem
     paths, expected, colours = _lines(run, episode)
     page = Figure(figsize=(11, 6.4 if problem.keeps_distance else 4.6), layout="constrained")
-    page.suptitle(f"{problem.name} ({run.inference})", parse_math=False)
+    add_answer(page, _answer(run))
+    page.supxlabel(
+        f"Stars are targets, and a line has the colour of its agent's last aim. Inference: {run.inference}.",
+        fontsize="medium",
+    )
     coordinates = min(paths.shape[2], 2)
     differing = np.flatnonzero(np.ptp(problem.targets, axis=0))[:2].tolist()  # Only these show the choice.
     side = [f"expected {axis}" for axis in differing]
@@ -81,6 +87,16 @@ def figure(run: Episodes, episode: int = 0) -> Figure:
         _over_time(panel, run, expected, axis, colours)
         panel.set_title("Expected targets" if axis == differing[0] else "")
     return page
+
+
+def _answer(run: Episodes) -> str:
+    error = run.cost_standard_error
+    cost = number(run.mean_cost, ",.5g") + (f" (standard error {error:.2g})" if error > 0 else "")
+    sentences = [f"{run.problem.name}: the mean cost of {counted(len(run.states), 'episode')} is {cost}."]
+    if (radius := run.problem.arrival_radius) is not None:
+        sentences.append(f"Of the agents, {np.mean(run.misses <= radius):.1%} arrive.")
+    sentences.append(f"On average, an agent ends {run.misses.mean():.3g} from the nearest target.")
+    return " ".join(sentences)
 
 
 def animation(run: Episodes, episode: int = 0) -> FuncAnimation:
