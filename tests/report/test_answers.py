@@ -40,6 +40,14 @@ def test_a_diff_opens_with_the_change_its_cost_its_period_and_the_streets():
     assert "seeds" in found["answer"].method and "seeds" not in found["answer"].text
 
 
+def test_the_answer_names_no_street_for_a_trifle():
+    town = traffic.synthtown(people=300)
+    result = traffic.diff({"today": town, "more": traffic.edit(town, demand=1.01)}, epochs=0, seeds=2)
+    found = sections(result)
+    assert found["volumes"].panels[0].rows[0][1] == "+3"
+    assert "traffic grows" not in found["answer"].text
+
+
 def test_a_change_within_its_margin_names_no_street():
     network = traffic.synthtown().network
     change = np.zeros(len(network.link_ids))

@@ -143,6 +143,22 @@ def test_the_map_knows_its_place_and_its_scale(browser, compared, page):
     assert browser.requests == [page.as_uri()]
 
 
+def test_a_close_view_has_street_names_a_scale_and_a_locator(browser, page):
+    browser.open(page)
+    drawn = """{
+        const pane = map.panes[0], write = pane.write, locator = pane.drawLocator, seen = [];
+        pane.write = (text, ...place) => (seen.push(text), write.call(pane, text, ...place));
+        pane.drawLocator = (colours) => (seen.push("locator"), locator.call(pane, colours));
+        map.search("Ring");
+        map.zoom(4);
+        map.draw();
+        return seen;
+    }"""
+    name, scale, locator = of_map(browser, drawn)
+    assert (name, locator) == ("<b>Ring</b>", "locator") and re.fullmatch("[125]0+ m", scale)
+    assert browser.complaints == []
+
+
 def test_on_paper(browser, page):
     browser.open(page, width=390, media=DARK)
     # This runs after the page's own listener, and so sees what goes on the sheets.

@@ -9,7 +9,7 @@ be drawn in two ways. Each module imports only from those listed before it:
 
 - `charts`: the panels, and the `Section` that holds them.
 - `places`: the names of streets, and a map's scale and position. `streets` sums changes by street.
-- `html` draws them in a browser, with the scripts in assets/. `figures` draws them with Matplotlib.
+- `markup` and `html` put them into a page, for the scripts in assets/. `figures` draws them with Matplotlib.
 - `pages`: the `Page`.
 - `sections`, `modes`, `counts`, `gains`, `appraisal` and `headlines`: the parts that several pages share.
 - `difference_text`: the answer of `diff` in words.
@@ -17,7 +17,7 @@ be drawn in two ways. Each module imports only from those listed before it:
   of each kind of result.
 - `traffic_results`: `page` and `write`, which choose among those.
 
-`kinetics` and `swarm` draw the results of those packages.
+`kinetics` and `swarm` draw the results of those packages, under a sentence from `headings`.
 """
 
 from typing import TYPE_CHECKING, Any

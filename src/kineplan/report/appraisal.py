@@ -92,9 +92,14 @@ def modes_section(result: Difference) -> Section:
         [case, f"{old} to {new}", with_margin(_WHOLE, Estimate(*trips))]
         for case, old, new, *trips in result.mode_shift.itertuples(index=False)
     ]
+    clear = [shift for shift in result.mode_shift.itertuples(index=False) if not shift[3] <= shift[4]]
+    kind = "net shift beyond its margin" if len(result.seeds) > 1 else "net shift"
+    largest = {case: f"from {old} to {new}" for case, old, new, *_ in reversed(clear)}
     text = " ".join(
-        f"In “{case}”, the largest net shift is from {old} to {new}."
-        for case, old, new, *_ in result.mode_shift.drop_duplicates("case").itertuples(index=False)
+        f"In “{case}”, the largest {kind} is {largest[case]}."
+        if case in largest
+        else f"In “{case}”, there is no {kind}."
+        for case in others
     )
     method = (
         "By each trip's main mode. A net shift is the trips that change one way, less those that change back."

@@ -226,7 +226,7 @@ class Section:
     Args:
         name: Its anchor in the page, and the name of its figure.
         title: The heading.
-        text: What the panels say, in a few sentences.
+        text: What the panels say, in a few sentences. An empty line starts a new paragraph.
         panels: From left to right.
         method: How they were made and how to read them. It stands below them.
     """

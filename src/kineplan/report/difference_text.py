@@ -30,7 +30,10 @@ def answer(result: Difference, case: str) -> str:
     changes = result.changes(case)
     hours = _amount(changes["trip_hours"], MEASURES["trip_hours"], "hours of travel")
     distance = _amount(changes["car_km"], MEASURES["car_km"], "car kilometres")
-    streets = [street.name for street in streets_of(result, case, 1, _NAMED)]
+    cars, more = (result.links[name] for name in (f"vol_car:{result.reference}", f"vol_car_change:{case}"))
+    # A few seeds may agree on a trifle, so a street must also gain more than random arrivals would give it.
+    telling = (more > np.sqrt(1 + cars)).to_numpy()
+    streets = [street.name for street in streets_of(result, case, 1, _NAMED) if telling[street.peak]]
     moves = f", and traffic grows most on {in_words(streets)}" if streets else ""
     text = f"{_subject(result, case)} {hours} and {distance} {_period(result, case)}{moves}."
     benefit = changes["user_benefit"]

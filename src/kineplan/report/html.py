@@ -1,14 +1,14 @@
-"""A page as one HTML file: text and tables by a template, and the charts' data for the scripts to draw."""
+"""A page as one HTML file: its text and tables, and the charts' data for the scripts to draw."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from io import BytesIO
 from math import isfinite
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
 from xopen import xopen
 
 from kineplan import __version__
@@ -25,6 +25,7 @@ from kineplan.report.charts import (
     Section,
     series_colours,
 )
+from kineplan.report.markup import json_markup, notes_markup, sections_markup
 
 
 def render(title: str, subtitle: str, sections: Sequence[Section], notes: Sequence[str]) -> str:
@@ -37,21 +38,19 @@ def render(title: str, subtitle: str, sections: Sequence[Section], notes: Sequen
         notes: Remarks to list at the end.
     """
     sections = [section for section in sections if section.panels]
-    template = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    return template.from_string(_asset("page.html")).render(
+    charts = [_chart(panel) for section in sections for panel in section.charts]
+    scripts = map(_asset, ("basics.js", "charts.js", "pane.js", "map.js", "start.js"))
+    page = Markup(_asset("page.html")).format(
         title=title,
         subtitle=subtitle,
-        notes=notes,
-        sections=sections,
-        kind=lambda panel: type(panel).__name__,
-        data={
-            "charts": [_chart(panel) for section in sections for panel in section.charts],
-            "colours": {"heat": HEAT, "road": ROAD, "dark": ON_DARK},
-        },
-        style=_asset("page.css"),
-        script="\n".join(map(_asset, ("basics.js", "charts.js", "pane.js", "map.js", "start.js"))),
+        sections=sections_markup(sections),
+        notes=notes_markup(notes),
+        data=json_markup({"charts": charts, "colours": {"heat": HEAT, "road": ROAD, "dark": ON_DARK}}),
+        style=Markup(_asset("page.css")),
+        script=Markup("\n".join(scripts)),
         version=__version__,
     )
+    return str(page)
 
 
 def _asset(name: str) -> str:
@@ -67,36 +66,33 @@ def _chart(panel: Panel) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     """`value` for JSON. Mappings become lists of pairs, which keep their order whatever the names are."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iuf" and value.ndim == 1:
+        return [float(f"{each:.7g}") if isfinite(each) else None for each in value.tolist()]
     if isinstance(value, Mapping):
         return [[str(name), _plain(each)] for name, each in value.items()]
     if isinstance(value, str | bool):
         return value
-    if isinstance(value, np.ndarray):
-        return _plain(value.tolist())
-    if isinstance(value, Iterable):
+    if np.ndim(value):
         return [_plain(each) for each in value]
-    return float(f"{value:.7g}") if isfinite(value) else None
+    return _plain(np.array([value], float))[0]
 
 
 def _map(chart: Map) -> dict[str, Any]:
     # Kinetics and swarm need no traffic.
-    from kineplan.report.places import degree_factors, metres_per_unit, street_name
+    from kineplan.report.places import degree_factors, metres_per_unit, street_numbers
     from kineplan.traffic.formats.crs import in_degrees
 
     network = chart.network
     x, y = chart.points()
     facts = [network.length, 3.6 * network.freespeed, network.capacity, chart.two_way()]
-    streets = {"": 0}
-    street = [
-        streets.setdefault(street_name(network, link), len(streets)) for link in network.link_ids.tolist()
-    ]
+    streets, street = street_numbers(network)
     degrees = degree_factors(network, x, y)
     spans = np.hypot(x[network.to_node] - x[network.from_node], y[network.to_node] - y[network.from_node])
     return {
         "ids": network.link_ids.tolist(),
         "ends": _packed([x[network.from_node], y[network.from_node], x[network.to_node], y[network.to_node]]),
         "facts": _packed(np.rint(facts)),
-        "streets": list(streets),
+        "streets": streets,
         "street": _packed(street),
         "axes": None if in_degrees(network) else [network.node_x.mean(), network.node_y.mean()],
         "degrees": None if degrees is None else degrees.tolist(),

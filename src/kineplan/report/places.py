@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from kineplan.traffic.base.arrays import Floats
+from kineplan.traffic.base.arrays import Floats, Offsets
 from kineplan.traffic.formats import crs
 from kineplan.traffic.model.attributes import NO_ATTRIBUTES
 from kineplan.traffic.model.network import Network
@@ -28,6 +28,17 @@ def street_name(network: Network, link: str) -> str:
 def _naming(kinds: tuple[tuple[str, str], ...]) -> list[str]:
     """Those of a link's attributes that may name its street."""
     return [name for name in _NAME_ATTRIBUTES if name in dict(kinds)]
+
+
+def street_numbers(network: Network) -> tuple[list[str], Offsets]:
+    """The names of all streets, after an empty one; and the position of each link's among them."""
+    streets = {"": 0}
+    numbers = np.zeros(len(network.link_ids), np.int64)
+    if any(map(_naming, {each.kinds for each in network.attributes.links.values()})):
+        numbers[:] = [
+            streets.setdefault(street_name(network, link), len(streets)) for link in network.link_ids
+        ]
+    return list(streets), numbers
 
 
 def link_names(network: Network, links: Iterable[str], prefix: str = "") -> list[str]:

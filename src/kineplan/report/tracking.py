@@ -69,7 +69,9 @@ def _answer(result: TrackResult, rows: "pd.DataFrame") -> Section:
         mean, low, high = (worst[f"delay_min{part}"].sum() for part in ("", "_low", "_high"))
         return f"{mean:,.1f}", f"{low:,.1f} to {high:,.1f}"
 
-    sentences = ["At {}, about {} vehicles are on the road ({}).".format(clock(result.now), *vehicles(now))]
+    total, span = vehicles(now)
+    subject = "vehicle is" if total == "1" else "vehicles are"
+    sentences = [f"At {clock(result.now)}, about {total} {subject} on the road ({span})."]
     if (now["delay_min"] >= _LEAST_QUEUE).any():
         (place,) = link_names(network, now.nlargest(1, "delay_min")["link"], "link ")
         sentences.append(

@@ -58,7 +58,7 @@ def page(result: Result) -> Page:
 
 def _with_sample_note(page: Page, result: Result) -> Page:
     answer, *others = page.sections
-    text = " ".join([answer.text, *sample_note(result.scenario)])
+    text = "\n\n".join([answer.text, *sample_note(result.scenario)])
     return replace(page, sections=[replace(answer, text=text), *others])
 
 

@@ -38,7 +38,7 @@ def difference_page(result: Difference) -> Page:
         section = gains(result.days[reference], result.days[case], result.same_persons(case))
         name = f"gains-{place}" if len(others) > 1 else "gains"
         title = f"Each person's change, with the first seed: {case}"
-        method = f"{section.method} Unlike the winners and losers above, these include changes by chance."
+        method = f"{section.method} One seed's changes include those by chance."
         people.append(replace(section, name=name, title=title, method=method))
     seeds = f"{len(result.seeds)} seeds from" if len(result.seeds) > 1 else "seed"
     epochs = counted(result.epochs, "epoch")
@@ -81,7 +81,7 @@ def _answer(result: Difference) -> Section:
     rows |= {f"Change to {case}": change for case, change in changes.items()}
     remarks = {name: f"change: {change}" for name, change in changes[others[0]].items()}
     tiles = headline_tiles(*(result.figures()[case] for case in result.days), remarks=remarks)
-    text = " ".join([*(answer(result, case) for case in others), result.verdict]).strip()
+    text = "\n\n".join([*(answer(result, case) for case in others), result.verdict]).strip()
     table = headline_table(rows, strong=f"Change to {others[0]}" if len(others) == 1 else "")
     panels: list[Panel] = [tiles, table] if len(others) == 1 else [table]
     return Section("answer", "The answer", text, panels, f"{_method(result)} {SCORE}")
@@ -106,7 +106,7 @@ def _method(result: Difference) -> str:
         return f"{text} With one seed, a change cannot be told from chance."
     return (
         f"{text} Figures are means over {len(result.seeds)} seeds, ± their 95% margin: a change within its "
-        "margin may be chance. Maps and charts of times and persons show the first seed."
+        "margin may be chance. Maps and charts of transit, times and persons show the first seed."
     )
 
 

@@ -70,7 +70,7 @@ class NetworkMap {
   }
 
   searchForm() {
-    const name = this.streets.length > 1 ? "Street or link id" : "Link id";
+    const name = this.streets.length > 1 ? "Street or id" : "Link id";
     const field = html("input", { type: "search", placeholder: name, "aria-label": name });
     const find = () => this.search(field.value);
     onKeys(field, { Enter: find });

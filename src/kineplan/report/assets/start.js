@@ -26,10 +26,12 @@ drawn.finally(() => {
   latch.remove();
 });
 
-// A table's links are shown on the main map, or else on the first.
+// A table's links are shown on the map of the counts if they are stations, and else on the main map or the first.
 drawn.then((charts) => {
-  const maps = charts.filter(Boolean), map = maps.find((each) => each.figure.closest("#map")) ?? maps[0];
-  for (const cell of map ? document.querySelectorAll("[data-links]") : []) {
+  const maps = charts.filter(Boolean);
+  for (const cell of maps.length ? document.querySelectorAll("[data-links]") : []) {
+    const section = cell.closest("#counts") ? "#count_map" : "#map";
+    const map = maps.find((each) => each.figure.closest(section)) ?? maps[0];
     const show = () => {
       map.show(JSON.parse(cell.dataset.links).map((id) => map.ids.indexOf(id)).filter((link) => link >= 0));
       map.figure.scrollIntoView();
