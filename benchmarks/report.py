@@ -42,4 +42,6 @@ if __name__ == "__main__":
     measure(result)
     for copies in map(int, sys.argv[2:]):
         before, after = enlarged(result.before, copies), enlarged(result.after, copies)
-        measure(replace(result, before=before, after=after, off_schedule=after))
+        changes = replace(result.changes, gain=np.tile(result.changes.gain, copies))
+        by_person = {"changes": changes, "bound_score": np.tile(result.bound_score, copies)}
+        measure(replace(result, before=before, after=after, off_schedule=after, **by_person))
