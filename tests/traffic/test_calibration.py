@@ -84,6 +84,17 @@ def test_counts_alone_move_choices_and_keep_the_persons():
     assert any("too thin" in each for each in result.warnings)
 
 
+def test_counts_keep_the_fitted_shares(town_with_modes):
+    """The counts are of a town with those shares, so they must not pull anyone into a car."""
+    targets = {"car": 0.5, "bike": 0.35, "walk": 0.15}
+    truth = traffic.calibrate(town_with_modes, mode_shares=targets, iterations=100, seed=4, **QUIET)
+    options = {"counts": counts_of(truth.scenario), "count_scale": 10, "iterations": 100}
+    result = traffic.calibrate(town_with_modes, mode_shares=targets, **options, **QUIET)
+    before, after = result.count_fits()["fitted"]
+    assert after.error < 0.5 * before.error
+    assert result.shares["reached"].to_dict() == pytest.approx(targets, abs=0.03)
+
+
 @pytest.mark.parametrize("true_factor", [0.65, 1.0])
 def test_the_capacity_factors_are_found(true_factor):
     town = traffic.grid(4, 1200, capacity=60)

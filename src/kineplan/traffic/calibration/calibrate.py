@@ -23,6 +23,7 @@ from kineplan.traffic.base.arrays import Flags
 from kineplan.traffic.calibration.calibration_result import CalibrationResult
 from kineplan.traffic.calibration.capacity import FACTORS, best_factor, with_capacity
 from kineplan.traffic.calibration.constants import Constants, checked_targets
+from kineplan.traffic.calibration.corrections import LAST_DAYS
 from kineplan.traffic.calibration.demand import with_fitted_demand
 from kineplan.traffic.calibration.searches import Searches
 from kineplan.traffic.coevolution.schedule import MOST_ITERATIONS, iterations_to_settle, searchable
@@ -85,7 +86,7 @@ def calibrate(
     if counts is not None or demand or capacity or not targets:
         scenario, fitted, held_out = _with_split_counts(scenario, hold_out, seed)
     short = iterations // 3
-    total = iterations + (0 if fitted is None else iterations + capacity * short * len(FACTORS))
+    total = iterations + (0 if fitted is None else iterations + LAST_DAYS + capacity * short * len(FACTORS))
     demand_changes = None
     with thread_pool(threads) as workers, progress_bar("Calibrating", total, show=progress) as advance:
         searches = Searches(seed, workers, advance)

@@ -15,6 +15,7 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.traffic.base.arrays import Floats
+from kineplan.traffic.calibration.logit import logit_chances
 from kineplan.traffic.coevolution.search import Coevolution
 from kineplan.traffic.model.choices import mode_rules
 from kineplan.traffic.model.parameters import ModeScoring, Scoring
@@ -113,9 +114,7 @@ class Constants:
     def _logit_shares(self, search: Coevolution, beta: float) -> Floats:
         """By target, and last for all other modes together."""
         memory = search.memory
-        worth = beta * (memory.score + memory.correction)
-        chances = np.nan_to_num(np.exp(worth - np.fmax.reduce(worth)))
-        chances /= chances.sum(axis=0)
+        chances = logit_chances(memory, beta)
         trips = memory.people.trips[0]
         main_mode = memory.pool.facts["main_mode"][memory.trip[:, trips]]
         names = plain_modes(memory.pool.modes)

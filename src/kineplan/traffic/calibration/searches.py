@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kineplan.parallel import Workers
 from kineplan.traffic.calibration.constants import Constants
-from kineplan.traffic.calibration.corrections import Corrections
+from kineplan.traffic.calibration.corrections import LAST_DAYS, Corrections
 from kineplan.traffic.coevolution.run import result_of
 from kineplan.traffic.coevolution.run_result import RunResult
 from kineplan.traffic.coevolution.search import Coevolution
@@ -39,4 +39,9 @@ class Searches:
                 constants.update(search)
             search.advance()
             self.advance(1)
+        if corrections:
+            for _ in range(LAST_DAYS):
+                corrections.choose_in_turn(search)
+                search.advance()
+                self.advance(1)
         return result_of(search)
