@@ -4,7 +4,7 @@ python benchmarks/tracking.py track CITY DAYS [KIND ...]
 python benchmarks/tracking.py steer CITY DAYS [QUIET_DAYS]
 
 The cities and the kinds of day are listed below. A day takes a second or two in a small town, and 5 to 20 in
-Berlin or in MATSim. Days under 100 and from 1000 on served for tuning.
+Berlin or in MATSim. Days under 100 and from 1000 on served for tuning, and for steering those under 200.
 """
 
 import subprocess
@@ -33,6 +33,7 @@ CITIES = {
 """The scenario and its probe share. With "-planned" after its name, a city starts from `kineplan plan`."""
 KINDS = ("quiet", "demand", "jitter", "incidents", "matsim", "detectors")
 FIRST_DAY = 100
+FIRST_STEERED_DAY = 200
 JITTER = 5
 """What the tracker is told."""
 
@@ -151,7 +152,8 @@ def tracked_day(name, kind, seed):
 
 
 def tracking(name, days, *kinds):
-    print("| City | Kind | Days | Coverage, % | Error | ÷ probes | ÷ plans | ÷ noisy plans | False | Speed |")
+    columns = ["City", "Kind", "Days", "Coverage, %", "Error", "÷ probes", "÷ plans", "÷ noisy plans"]
+    print("|", " | ".join([*columns, "Days worse", "False alarms", "× real time"]), "|")
     for kind in kinds or KINDS[:4]:
         rows = np.transpose(
             [tracked_day(name, kind, seed) for seed in range(FIRST_DAY, FIRST_DAY + int(days))]
@@ -159,19 +161,21 @@ def tracking(name, days, *kinds):
         ours, *others, coverage, false_alarms, speed = rows
         cells = [name, kind, str(days), mean_of(coverage, 1), f"{ours.mean():.2f}"]
         cells += [ratio_of(ours, other) for other in others]
-        print("|", " | ".join([*cells, f"{false_alarms.sum():.0f}", f"{speed.mean():,.0f}"]), "|", flush=True)
+        worse = np.sum(ours > np.minimum(others[0], others[1]))
+        cells += [str(worse), f"{false_alarms.sum():.0f}", f"{round(speed.mean(), -2):,.0f}"]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 def steering(name, days, quiet_days=20):
     scenario, share = city(name)
     rows = []
-    for seed in range(FIRST_DAY, FIRST_DAY + int(days)):
+    for seed in range(FIRST_STEERED_DAY, FIRST_STEERED_DAY + int(days)):
         begun = time.process_time()
         day = traffic.steer(scenario, incidents(scenario, seed), probe_share=share, seed=seed, progress=False)
         scores = day.no_incidents, day.closed_loop, day.full_knowledge
         rows.append([*(e.mean_score - day.open_loop.mean_score for e in scores), time.process_time() - begun])
     advised = 0
-    for seed in range(FIRST_DAY, FIRST_DAY + int(quiet_days)):
+    for seed in range(FIRST_STEERED_DAY, FIRST_STEERED_DAY + int(quiet_days)):
         quiet = traffic.steer(scenario, probe_share=share, seed=seed, progress=False)
         advised += bool(quiet.rerouted_legs or quiet.retimed_departures)
     cost, closed, full, spent = np.transpose(rows)

@@ -53,6 +53,16 @@ def test_the_closed_loop_wins_most_of_what_full_knowledge_does(steered):
     assert "Noticed" in report.page(steered).html()
 
 
+def test_an_incident_with_no_way_round_does_not_make_everyone_late(town):
+    """Those who are held back for less capacity than there is leave the bottleneck idle."""
+    only_road = LinkWindows(
+        np.array([0], np.int32), np.array([7.5 * HOUR]), np.array([9.2 * HOUR]), np.array([0.063])
+    )
+    result = traffic.steer(town, only_road, seed=2)
+    open_loop, closed, full, _ = (row["mean_score"] for row in result.figures().values())
+    assert closed - open_loop > 0.4 * (full - open_loop) > 0.1
+
+
 def test_nobody_is_advised_on_quiet_days(town):
     """A false alarm on one day in twenty makes two in five days unlikely (2%)."""
     results = [traffic.steer(town, seed=seed) for seed in range(5)]

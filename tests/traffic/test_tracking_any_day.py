@@ -154,6 +154,21 @@ def test_the_odds_of_an_incident_are_those_of_births_and_deaths(before, count):
     )
 
 
+@pytest.mark.parametrize(("drive", "seconds"), [(10, 60), (30, 60), (180, 60), (180, 10), (900, 120)])
+def test_a_link_holds_its_inflow_times_the_stay(drive, seconds):
+    """Little's law, whatever the number of stages."""
+    step = np.zeros(1, link_model.STEP)
+    for name, value in {"inflow": 0.05, "inflow_shape": 20, "drive": drive, "stay": drive + 20}.items():
+        step[name] = value
+    step["headway"] = 1e-6
+    step["count"] = step["volume"] = np.nan
+    states = np.zeros((1, *link_model.STATES))
+    states[0, 0, 0, 0, link_model.CHANCE] = 1
+    for start in range(0, 12 * (drive + 20), seconds):
+        link_model.advance(states, step, 0.1, float(start), float(start + seconds))
+    assert states[0, 0, 0, 0, link_model.BORN] == pytest.approx(0.1 * 0.05 * (drive + 20), rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [({"volumes": {"3": -1}}, "-1, not a volume"), ({"volumes": {"3": 5}, "interval": 0}, "not an interval")],

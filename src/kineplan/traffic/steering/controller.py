@@ -2,7 +2,8 @@
 
 The tracker gives each incident a probability, and the replanner plans for incidents as if they were certain.
 A detour costs much less than a queue, so the controller does not wait until an incident is likely. It
-responds as soon as the probability is more than quiet days give, and advises no one before.
+responds as soon as the probability is more than quiet days give, and advises no one before. From then on
+the day is not a quiet one, and a further incident needs less evidence.
 """
 
 import numpy as np
@@ -19,14 +20,18 @@ from kineplan.traffic.tracking.ensemble import MEMBERS_FOR_FLOWS
 from kineplan.traffic.tracking.observations import ByLink
 from kineplan.traffic.tracking.tracker import LIKELY, Tracker
 
-RESPONSE = 0.04
-"""The probability from which an incident is planned for, on a link that cars soon leave."""
+RESPONSE = 0.02
+"""The probability from which a day's first incident is planned for, where cars are few and soon leave."""
+MANY_PROBES = 3.0
+"""So many probes an hour double that. They give more false alarms, and they soon confirm a true one."""
+FURTHER_RESPONSE = 0.003
+"""The probability from which a further incident is planned for."""
 LONG_STAY = 300.0
-"""A usual stay of so many seconds doubles that. In a jam or on a long link, probes pile up by chance."""
-LEAST_KEPT = 0.01
+"""A usual stay of so many seconds doubles both. In a jam or on a long link, probes pile up by chance."""
+LEAST_KEPT = 0.001
 """An incident stays in the plans until its probability is below this."""
-SEVERITY = 0.5
-"""Plans count on this share of the capacity that is likely left: to underrate an incident costs more."""
+WORST_CASE = 0.5
+"""Detours are planned for this share of the capacity that is likely left."""
 GOES_ON = 0.2
 """It is taken to have ended once the probability that it goes on, if it happened, is below this."""
 
@@ -78,9 +83,13 @@ class Controller:
             interval: In seconds.
         """
         self.tracker.observe(time, counts, volumes=volumes, interval=interval)
-        found, _, ongoing = self.tracker.incidents(RESPONSE)
+        response = FURTHER_RESPONSE if self.noticed else RESPONSE
+        found, _, ongoing = self.tracker.incidents(response)
         links = found.link.astype(np.int64)
-        least = np.minimum(LIKELY, RESPONSE * (1 + (self.tracker.usual_stay(links) / LONG_STAY) ** 3))
+        caution = 1 + (self.tracker.usual_stay(links) / LONG_STAY) ** 3
+        if not self.noticed:
+            caution *= 1 + self.tracker.usual_probes(links) / MANY_PROBES
+        least = np.minimum(LIKELY, response * caution)
         for link in links[ongoing >= least].tolist():
             self.noticed.setdefault(link, float(time))
 
@@ -90,13 +99,14 @@ class Controller:
         found, probability, ongoing = self.tracker.incidents(LEAST_KEPT)
         goes_on = ongoing >= GOES_ON * probability
         found = found._replace(end=np.where(goes_on, self.tracker.time + HORIZON, found.end))
-        found = found._replace(value=found.value * SEVERITY)
         noticed = np.isin(found.link, list(self.noticed))
         return LinkWindows._make(column[noticed] for column in found)
 
     def advise(self) -> Plans | None:
         """Everyone's plans as of the last observation, or None if the last advice stands."""
-        plans = self._replanner.advise(self.tracker.time, Situation(self.incidents))
+        incidents = self.incidents
+        situation = Situation(incidents, worst_factors=WORST_CASE * incidents.value)
+        plans = self._replanner.advise(self.tracker.time, situation)
         if plans is not None:
             self.tracker.revise(plans)
         return plans

@@ -2,11 +2,15 @@
 
 Each time that advice may be given:
 
-1. Decide whether to replan. A link's expected loss is the seconds of full capacity that its incidents will
-   yet cost. Replanning is due when that changes much, and at intervals while it is above zero.
+1. Decide whether to replan. That is due when the capacity that is left on a link changes much, and at
+   intervals while an incident goes on.
 2. Predict the day, by simulating the current plans with the believed incidents.
 3. Let the followers who meet those incidents draw new plans from the planner. The past is fixed.
 4. Simulate the new plans. They become the advice only if they raise the total score.
+
+Where an incident's capacity is uncertain, steps 2 to 4 are taken twice. Routes are drawn for the worst case,
+since a needless detour costs little. Departures are drawn for the likely case: to hold people back for too
+long leaves the bottleneck idle and makes them all late.
 """
 
 from dataclasses import replace
@@ -25,13 +29,14 @@ from kineplan.traffic.planning.choice.context import DrawSettings
 from kineplan.traffic.planning.choice.planner import Planner
 from kineplan.traffic.simulation.day import Day
 from kineplan.traffic.simulation.simulator import Simulation
+from kineplan.traffic.tracking.incidents import factors_at
 
 HORIZON = 5400.0
 """An incident that goes on is planned for as if it would last so many seconds more."""
 REVIEW_SECONDS = 900.0
 """Seconds after which plans are drawn again, if an incident goes on and nothing else is new."""
-REPLAN_CHANGE = 0.4
-"""New plans are due at once when the capacity that a link is expected to lose changes by this share."""
+REPLAN_CHANGE = 0.15
+"""New plans are due at once when the capacity that is left on a link changes by this share."""
 BATCHES = 12
 """The persons draw their plans in so many batches, each of which sees the choices of those before."""
 SETTINGS = DrawSettings(
@@ -55,6 +60,8 @@ class Situation(NamedTuple):
     """When each activity ended; NaN if it has not. None where that is not known."""
     plans: Plans | None = None
     """The plans that drivers have in fact taken up, where they are known."""
+    worst_factors: Floats | None = None
+    """By incident, the least share of the capacity that it may well leave. None if that is known."""
 
 
 class Replanner:
@@ -80,7 +87,7 @@ class Replanner:
         self._affected_by_link: dict[int, Indices] = {}
         self._longest_postponement = np.zeros(len(follows))
         self._last_review = -np.inf
-        self._expected_loss = np.zeros(len(scenario.network.link_ids))
+        self._planned_factors = np.ones(len(scenario.network.link_ids))
 
     def advise(self, now: float, situation: Situation) -> Plans | None:
         """New plans, which differ only after `now`; or None, if there is no cause or no gain.
@@ -93,29 +100,44 @@ class Replanner:
         due = self._links_to_replan(now, incidents)
         if not due.any():
             return None
-        self.plans = situation.plans or self.plans
+        self.plans = before = situation.plans or self.plans
+        settings = self._settings
+        if situation.worst_factors is not None:
+            worst = incidents._replace(value=situation.worst_factors)
+            self._improve(now, worst, due, situation.departure, settings._replace(window=0.0))
+            settings = settings._replace(reroute=False)
+        self._improve(now, incidents, due, situation.departure, settings)
+        return None if self.plans is before else self.plans
+
+    def _improve(
+        self,
+        now: float,
+        incidents: LinkWindows,
+        links: Flags,
+        departure: Floats | None,
+        settings: DrawSettings,
+    ) -> None:
+        """Draw plans for those who meet the `incidents` on some `links`, and keep them if they gain."""
         believed = self.scenario.with_incidents(incidents)
-        day = self._simulate(believed, self.plans, now, situation.departure)
+        day = self._simulate(believed, self.plans, now, departure)
         self.predicted_day = day
-        persons = self._affected(day, now, incidents, due)
+        persons = self._affected(day, now, incidents, links)
         if not len(persons):
-            return None
+            return
         planner = Planner(replace(believed, plans=day.plans), self._bounds_from_now(day, now))
         planner.refit(day, Times._make(np.nan_to_num(times, nan=now) for times in self._planned.times))
-        settings = self._settings._replace(seed=int(self._random.integers(2**62)))
-        drawn = planner.draw(persons, settings, BATCHES)
+        drawn = planner.draw(persons, settings._replace(seed=int(self._random.integers(2**62))), BATCHES)
         moved = ~np.isnan(planner.bounds.earliest) & np.isin(self.scenario.population.person, persons)
+        moved &= settings.window > 0
         plans = Plans(
             end_time=np.where(moved, drawn.end_time, self.plans.end_time),
             duration=np.where(moved, drawn.duration, self.plans.duration),
             legs=self._without_banned_turns(drawn.legs),
         )
-        advised_day = self._simulate(believed, plans, now, situation.departure)
-        if advised_day.score.sum() <= day.score.sum():
-            return None
-        self.plans = plans
-        self.predicted_day = advised_day
-        return plans
+        advised_day = self._simulate(believed, plans, now, departure)
+        if advised_day.score.sum() > day.score.sum():
+            self.plans = plans
+            self.predicted_day = advised_day
 
     def _without_banned_turns(self, legs: Legs) -> Legs:
         """A search from the middle of a route cannot know of a banned sequence that began before."""
@@ -123,16 +145,15 @@ class Replanner:
         return legs.with_routes_of(self.plans.legs, banned) if len(banned) else legs
 
     def _links_to_replan(self, now: float, incidents: LinkWindows) -> Flags:
-        """The links whose expected loss has changed much, and now and then all that have an incident."""
-        ahead = (incidents.end - now).clip(0) * abs(1 - incidents.value)
-        expected_loss = np.bincount(incidents.link, ahead, len(self._expected_loss))
-        due = abs(expected_loss - self._expected_loss) > REPLAN_CHANGE * np.maximum(
-            expected_loss, self._expected_loss
-        )
-        if now >= self._last_review + REVIEW_SECONDS or not self._expected_loss.any():
+        """The links whose capacity has changed much, and now and then all that have an incident."""
+        planned = self._planned_factors
+        factors = factors_at(incidents, len(planned), now)
+        due = abs(factors - planned) > REPLAN_CHANGE * np.maximum(factors, planned)
+        due |= (factors == 1) != (planned == 1)
+        if now >= self._last_review + REVIEW_SECONDS or (planned == 1).all():
             self._last_review = now
-            due = due | (expected_loss > 0)
-        self._expected_loss[due] = expected_loss[due]
+            due |= factors != 1
+        planned[due] = factors[due]
         return due
 
     def _simulate(self, believed: Scenario, plans: Plans, now: float, departure: Floats | None) -> Day:

@@ -2,7 +2,8 @@
 
 The coordinates are log(demand), lateness, and the logarithm of the jitter plus an offset. The prior is "spike
 and slab": each condition is either just as the plans and the user say, or Gaussian about that. So on an
-ordinary day, the noise of a few probes does not spoil what the plans know.
+ordinary day, the noise of a few probes does not spoil what the plans know. Intervals must also hold on the
+days that do differ, so they allow for every choice of conditions by its evidence alone.
 """
 
 from itertools import product
@@ -36,6 +37,8 @@ class Belief(NamedTuple):
     mean: Floats
     root: Floats
     """Times its transpose, it is the covariance."""
+    doubt: Floats = np.zeros(3)
+    """By coordinate, a further variance that widens intervals, and moves no mean."""
 
     @property
     def spread(self) -> Floats:
@@ -51,7 +54,8 @@ class Belief(NamedTuple):
         """Where the interval of each condition begins and ends."""
         from scipy.special import ndtri
 
-        low, high = (conditions_at(self.mean + ndtri(level) * self.spread) for level in LEVELS)
+        spread = np.sqrt(self.spread**2 + self.doubt)
+        low, high = (conditions_at(self.mean + ndtri(level) * spread) for level in LEVELS)
         return low, high
 
     def differs_from(self, other: "Belief") -> bool:
@@ -74,8 +78,8 @@ def posterior(said: Floats, information: Floats, score: Floats, differs: Flags) 
     precision = np.eye(3) + spread[:, :, None] * information * spread[:, None, :]
     shift = np.linalg.solve(precision, (spread * score)[..., None])[..., 0]
     log_evidence = ((spread * score * shift).sum(axis=1) - np.linalg.slogdet(precision)[1]) / 2
+    log_evidence[(differs & ~_SLABS).any(axis=1)] = -np.inf
     log_weights = log_evidence + _SLABS.sum(axis=1) * np.log(SLAB_CHANCE / (1 - SLAB_CHANCE))
-    log_weights[(differs & ~_SLABS).any(axis=1)] = -np.inf
     weights = (np.exp(log_weights - log_weights.max()) - UNLIKELY).clip(0)
     weights /= weights.sum()
     means = spread * shift
@@ -84,7 +88,9 @@ def posterior(said: Floats, information: Floats, score: Floats, differs: Flags) 
     between = (means - mean)[:, :, None] * (means - mean)[:, None, :]
     values, vectors = np.linalg.eigh(np.tensordot(weights, within + between, 1))
     root = vectors * np.sqrt(values.clip(0)) @ vectors.T * _SLABS[weights > 0].any(axis=0)[:, None]
-    return Belief(np.clip(said + mean, *BOUNDS), root)
+    by_evidence = np.exp(log_evidence - log_evidence.max())
+    surplus = np.tensordot(by_evidence / by_evidence.sum() - weights, within + between, 1)
+    return Belief(np.clip(said + mean, *BOUNDS), root, np.diag(surplus).clip(0))
 
 
 def conditions_at(coordinates: Floats) -> Conditions:

@@ -12,13 +12,14 @@ import numpy as np
 
 from kineplan.traffic.base.arrays import Flags, Floats, Offsets, Records
 from kineplan.traffic.model.links import link_parameters
-from kineplan.traffic.model.probes import MINUTE
 from kineplan.traffic.tracking import link_model
 from kineplan.traffic.tracking.incidents import Posterior, factors_at
 from kineplan.traffic.tracking.link_model import (
     BORN,
+    BORN_BY_STAGE,
     CHANCE,
     FELT,
+    LAST_STAGE,
     LOST,
     OWN,
     PLANNED,
@@ -51,8 +52,6 @@ LONGEST_STEP = 600.0
 """The ensemble's flows are read at least so often, in seconds."""
 LONGEST_GAP = 4 * 3600.0
 """A longer time without any observation counts as this long."""
-RECENT_MINUTES = 32
-"""For how long counts are kept."""
 CROWD = 3
 """So many probes make a link join at once."""
 HOLD_SECONDS = 300.0
@@ -84,9 +83,6 @@ class IncidentDetector:
         self.past = Posterior()
         self.time = -np.inf
         self.last_count = np.zeros(links)
-        self._recent = np.zeros(
-            (RECENT_MINUTES, links), np.float32
-        )  # Counts, by the minutes before the last.
         self._counted_at = np.full(links, -np.inf)
         self._first_counted = np.full(links, np.inf)
         self._held_until = np.full(links, -np.inf)
@@ -150,7 +146,7 @@ class IncidentDetector:
             )
             states = np.zeros((len(new), *STATES))
             states[:, PLANNED, OWN, 0, CHANCE] = 1
-            states[..., BORN] = self._share * vehicles
+            states[..., BORN] = states[..., BORN_BY_STAGE + LAST_STAGE] = self._share * vehicles
             states[..., UNSEEN] = (1 - self._share) * vehicles
             states[..., UNSEEN_SQUARED] = states[..., UNSEEN] * (1 + states[..., UNSEEN])
             for start, end in pairwise(times):
@@ -192,10 +188,6 @@ class IncidentDetector:
         steps["drive"] = flow["drive"]
         # A stay that a simulated incident causes must not pass for an ordinary one.
         steps["stay"] = np.where(self._members.share_reduced[links] > 0, flow["drive"], flow["stay"])
-        # Only the probes that were there a drive ago can be leaving.
-        minutes_ago = np.minimum(((flow["drive"] - (end - start)) // MINUTE).clip(0), RECENT_MINUTES - 1)
-        earlier = self._recent[minutes_ago.astype(int), links]
-        steps["least_stay"] = last_count * flow["drive"] / (1.5 * (earlier + 1))
         steps["headway"] = link_parameters(scenario).headway[links]
         if len(scenario.capacity_factors.link):
             steps["headway"] /= factors_at(scenario.capacity_factors, len(self._hazard), start)[links]
@@ -234,10 +226,6 @@ class IncidentDetector:
         )
         reported = observation.volumes >= 0
         self._held_until[reported] = time + 2 * observation.interval[reported]
-        minutes = int(min(RECENT_MINUTES, time // MINUTE - max(self.time, -MINUTE) // MINUTE))
-        self._recent[minutes:] = self._recent[: RECENT_MINUTES - minutes]
-        self._recent[:minutes] = probes
-        self._recent[0] = probes
         self.last_count = probes
         self.time = time
 

@@ -39,14 +39,18 @@ def vehicle_law(members: Members, time: float) -> tuple[Floats, Floats, Occupanc
 
 
 def estimate_from_members(
-    members: Members, misfit: Misfit, time: float, probes: Floats, share: float
+    members: Members, misfit: Misfit, time: float, probes: Floats, share: float, doubt: float
 ) -> Estimate:
-    """The members' traffic at a time, updated by the `probes` on each link; NaN where none were counted."""
+    """The members' traffic at a time, updated by the `probes` on each link; NaN where none were counted.
+
+    `doubt` is the variance of the logarithm of the demand, beyond that among the members.
+    """
     scenario = members.scenario
     mean, dispersion, occupancy = vehicle_law(members, time)
     unseen, variance = np.zeros((2, len(probes)))
     used = np.flatnonzero((mean > 0) | (probes > 0))
     unseen[used], variance[used] = misfit.unseen(mean[used], dispersion[used], probes[used], share)
+    variance += doubt * unseen**2
     loss = _capacity_loss(members, time)
     # Further cars are queued in the members' proportion, and at least as far as they cannot all be driving.
     vehicles = unseen + np.nan_to_num(probes)

@@ -6,8 +6,9 @@ incident or through spillback. Its inflow is as planned, or in a *surge* that no
 Given the state, the probes are a process of births and deaths, as in the paper's kinetic model:
 
 - They enter at the ensemble's rate, times a factor that is learnt from those that have entered.
-- Each leaves at the rate 1 / stay. The stay is the ensemble's, or else the time that all cars on the link
-  need to leave it, if that is longer.
+- Each stays for as long as the ensemble's cars do, or else for as long as all cars on the link need to leave
+  it. Most of the drive is passed in stages, so nobody leaves at once, and a probe can be overdue. The last
+  stage has the rest of the stay, and is left at a constant rate.
 
 So a jam of any length is no evidence of an incident. What is, is that probes leave it too slowly.
 
@@ -22,7 +23,7 @@ import numpy as np
 from kineplan.compiled import inline, lean_kernel, part
 from kineplan.traffic.base.arrays import Floats, Record, Records
 
-FACTOR_EDGES = np.array([1, 0.5, 0.38, 0.28, 0.21, 0.15, 0.1, 0.06, 0.02, 0])
+FACTOR_EDGES = np.array([1, 0.5, 0.38, 0.28, 0.21, 0.155, 0.115, 0.085, 0.065, 0.05, 0.035, 0.02, 0])
 FACTORS = np.append(1, (FACTOR_EDGES[1:-1] + FACTOR_EDGES[2:]) / 2)
 """The share of the capacity that is left, by level. Level 0 is normal."""
 FACTOR_PRIOR = np.append(0, -np.diff((2 * FACTOR_EDGES[1:]) ** (2 / 3)))
@@ -50,7 +51,13 @@ OWN, SPILLBACK = range(2)
     EXPECTED,  # and how many were expected to.
     _,
 ) = range(16)
-QUANTITIES = 16
+STAGES = 4
+"""A probe's stay has so many: some for the drive along the link, and the last for its end and any queue."""
+LAST_STAGE = STAGES - 1
+KEPT_BY_STAGE = 16
+BORN_BY_STAGE = KEPT_BY_STAGE + STAGES
+"""Where the quantities begin that split `KEPT` and `BORN` by stage."""
+QUANTITIES = BORN_BY_STAGE + STAGES
 STATES = (2, 2, len(FACTORS), QUANTITIES)
 """The shape of one link's array: by kind of inflow, cause, level and quantity."""
 
@@ -74,6 +81,10 @@ RESAMPLING_CHANCE = (1e-4, 0.97)
 """That the probes are a new sample, if they were not at the last count and if they were."""
 NOTICEABLE_WAIT = 30.0
 """Seconds of waiting that counts can reveal."""
+STAGED_SHARE = 0.75
+"""The share of the drive that comes before the last stage."""
+SUBSTEPS = 4
+"""Of a step, in each of which a probe moves on by one stage at most."""
 LONGEST_STEP = 120.0
 """A longer time is crossed in steps of at most so many seconds."""
 
@@ -86,7 +97,6 @@ STEP = np.dtype(
         ("unseen", "f8"),  # The ensemble's unseen cars, given the last count.
         ("drive", "f8"),  # Seconds from entering to reaching the link's end.
         ("stay", "f8"),  # The ensemble's mean seconds from entering to leaving.
-        ("least_stay", "f8"),  # That of probes which have come too lately to have reached the end.
         ("headway", "f8"),  # Seconds between two exits, at full capacity.
         ("blocked", "f8"),  # The seconds that full links ahead add to it, in the ensemble.
         ("longest_block", "f8"),  # The most that they can add.
@@ -132,11 +142,7 @@ def advance(states: Floats, steps: Records, share: float, start: float, end: flo
                 else:
                     _forget_harmless_incidents(state)
                 stay = _flow(state, step, kind, cause, _headway(step, cause, level), share, seconds)
-                if (
-                    is_incident
-                    and step.last_count
-                    and stay > max(step.stay, step.least_stay) + NOTICEABLE_WAIT
-                ):
+                if is_incident and step.last_count and stay > step.stay + NOTICEABLE_WAIT:
                     state[FELT] = 1
         total = 0.0
         for kind, cause, level in np.ndindex(STATES[:3]):
@@ -240,13 +246,20 @@ def _flow(
         unseen = max(unseen, probes * (1 - share) / share)
     cars = probes + max(unseen, step.unseen)
     # A car waits for all but itself, and for a part of the headway of the one that has just left.
-    stay = max(step.drive + 0.5 * headway * min(1.0, inflow * headway), (cars - 0.6) * headway, 1.0)
-    stay = max(stay, step.least_stay, step.stay if cause == OWN else 0.0)
+    usual = max(step.drive + 0.5 * headway * min(1.0, inflow * headway), 1.0)
+    usual = max(usual, step.stay if cause == OWN else 0.0)
+    stay = max(usual, (cars - 0.6) * headway)
     kept = exp(-seconds / stay)
     beyond_capacity = cars * (1 - kept) + inflow * seconds - seconds / headway
     staying = min(max(inflow * stay * (1 - kept), beyond_capacity), inflow * seconds)
-    state[KEPT] *= kept
-    state[BORN] = state[BORN] * kept + share * staying
+    drive = STAGED_SHARE * step.drive
+    if drive * SUBSTEPS >= seconds:
+        rest = max(usual - drive, (cars - inflow * drive - 0.6) * headway, 1.0)
+        _pass_stages(state, drive, rest, share * inflow, seconds)
+    else:
+        state[KEPT] *= kept
+        state[BORN] = state[BORN] * kept + share * staying
+        _put_in_last_stage(state)
     variance = max(0.0, state[UNSEEN_SQUARED] - state[UNSEEN] ** 2)
     variance = variance * kept**2 + unseen * kept * (1 - kept) + (1 - share) * staying
     state[UNSEEN] = unseen * kept + (1 - share) * staying
@@ -256,6 +269,57 @@ def _flow(
         state[ENTERED + each] *= remembered
         state[EXPECTED + each] *= remembered
     return stay
+
+
+@inline
+def _put_in_last_stage(state: Floats) -> None:
+    state[KEPT_BY_STAGE:] = 0
+    state[KEPT_BY_STAGE + LAST_STAGE] = state[KEPT]
+    state[BORN_BY_STAGE + LAST_STAGE] = state[BORN]
+
+
+@part
+def _pass_stages(state: Floats, drive: float, rest: float, entering: float, seconds: float) -> None:
+    """Let probes enter, pass their stages and leave. A short drive has fewer stages.
+
+    Args:
+        state: It is changed in place.
+        drive: The mean seconds before the last stage. They must be a substep or more.
+        rest: The mean seconds in it.
+        entering: Probes a second.
+        seconds: Of the step.
+    """
+    substep = seconds / SUBSTEPS
+    stages = max(1, min(LAST_STAGE, int(drive / substep)))
+    moving_on = stages * substep / drive
+    kept = exp(-substep / rest)
+    # Of those who reach the last stage in a substep, some leave within it.
+    still_there = rest * (1 - kept) / substep
+    for total, first in (KEPT, KEPT_BY_STAGE), (BORN, BORN_BY_STAGE):
+        last = first + LAST_STAGE
+        for _ in range(SUBSTEPS):
+            state[last] *= kept
+            for stage in range(last - 1, first - 1, -1):
+                moved = moving_on * state[stage]
+                state[stage] -= moved
+                state[stage + 1] += moved * (still_there if stage + 1 == last else 1.0)
+            if total == BORN:
+                state[last - stages] += entering * substep
+        state[total] = 0
+        for stage in range(first, last + 1):
+            state[total] += state[stage]
+
+
+@inline
+def _restart_stages(state: Floats, new: float) -> None:
+    """After a count, of which a share is `new`, all probes are kept ones. They keep their stages."""
+    for stage in range(STAGES):
+        of_kept = (state[KEPT_BY_STAGE + stage] + 1e-12) / (state[KEPT] + STAGES * 1e-12)
+        of_born = (state[BORN_BY_STAGE + stage] + 1e-12) / (state[BORN] + STAGES * 1e-12)
+        state[KEPT_BY_STAGE + stage] = (1 - new) * of_kept + new * of_born
+        state[BORN_BY_STAGE + stage] = 0
+    state[KEPT] = 1
+    state[BORN] = 0
 
 
 @inline
@@ -301,8 +365,7 @@ def _observe_count(state: Floats, step: Record, kind: int, share: float) -> floa
     state[ENTERED + kind] += (1 - chance) * entered / total
     state[EXPECTED + kind] += (1 - chance) * usual / total * born / factor
     state[RESAMPLED] = resampled / total
-    state[KEPT] = 1
-    state[BORN] = 0
+    _restart_stages(state, min(1.0, entered / (usual * step.count)) if usual * step.count > 0 else 1.0)
     return total
 
 

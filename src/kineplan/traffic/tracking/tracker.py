@@ -109,9 +109,8 @@ class Tracker:
         self._misfit = Misfit()
         self._probes = np.full(len(self.scenario.network.link_ids), np.nan)
         self._last_judged = -np.inf
-        self._disturbances: dict[
-            int, tuple[float, float]
-        ] = {}  # By link: its start, and when it was noticed.
+        # By link, when its incident began to disturb the totals, and when it was noticed.
+        self._disturbances: dict[int, tuple[float, float]] = {}
         self._outdated = 0  # How many members have yet to be simulated again.
         self._renewals_due = 0.0  # How many may be by now.
 
@@ -127,7 +126,7 @@ class Tracker:
 
     @property
     def conditions_interval(self) -> tuple[Conditions, Conditions]:
-        """Where their 90% intervals begin and end. One that seems to be as planned has no width."""
+        """Where their 90% intervals begin and end."""
         return self._learner.belief.interval
 
     @property
@@ -139,6 +138,10 @@ class Tracker:
         """The seconds that the members' cars now spend on some links, but for any incident there."""
         flows = self._members.ensemble.flows(links, self.time, FLOW_SMOOTHING)
         return np.where(self._members.reduced[links], flows["drive"], flows["stay"])
+
+    def usual_probes(self, links: Offsets) -> Floats:
+        """The probes an hour that now enter some links, by the members."""
+        return 3600 * self.share * self._members.ensemble.flows(links, self.time, FLOW_SMOOTHING)["inflow"]
 
     def incidents(self, least: float = LIKELY) -> Detections:
         """The incidents so far whose probability is at `least` so high."""
@@ -181,7 +184,7 @@ class Tracker:
 
     def estimate(self) -> Estimate:
         """The city at the time of the last observation."""
-        estimate = estimate_from_members(self._members, self._misfit, self.time, self._probes, self.share)
+        estimate = self._estimate_from(self._members, self.time, self._probes)
         return within_population(with_queues_of(self.detector, self._members, estimate), self._members)
 
     def forecast(self, minutes: ArrayLike = range(5, 65, 5)) -> list[Estimate]:
@@ -199,10 +202,11 @@ class Tracker:
                 members.scenario, len(members), np.random.default_rng([self._seed, 3])
             )
         unknown = np.full(len(self._probes), np.nan)
-        return [
-            estimate_from_members(members, self._misfit, self.time + 60 * each, unknown, self.share)
-            for each in ahead
-        ]
+        return [self._estimate_from(members, self.time + 60 * each, unknown) for each in ahead]
+
+    def _estimate_from(self, members: Members, time: float, probes: Floats) -> Estimate:
+        doubt = self._learner.belief.doubt[0]
+        return estimate_from_members(members, self._misfit, time, probes, self.share, doubt)
 
     def _drawn_members(self, scenario: Scenario, count: int, random: np.random.Generator) -> Members:
         found = self.detector.found(LEAST_DRAWN)
