@@ -25,7 +25,9 @@ def test_an_export_has_the_same_day_and_the_same_search(tmp_path):
 @pytest.mark.parametrize("name", ["siouxfalls", "pt-tutorial"])
 def test_a_published_timetable_is_written_whole(shared, tmp_path, name):
     city = traffic.load(shared / "data/matsim" / name)
-    copy = exported(replace(city, original=None), tmp_path / "copy").timetable
+    written = exported(replace(city, original=None), tmp_path / "copy")
+    assert written.transit_router == city.transit_router
+    copy = written.timetable
     for field in fields(copy):
         if field.name != "fleet":
             np.testing.assert_array_equal(getattr(copy, field.name), getattr(city.timetable, field.name))

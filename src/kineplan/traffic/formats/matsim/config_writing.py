@@ -257,6 +257,5 @@ def _teleports(scenario: Scenario) -> dict[str, Teleport]:
             )
     if all(rule == USUAL_TELEPORTS.get(mode) for mode, rule in rules.items()):
         return {}
-    return (
-        USUAL_TELEPORTS | {"non_network_walk": USUAL_TELEPORTS["walk"]} | rules
-    )  # Naming one mode clears the defaults.
+    # Naming one mode clears the defaults.
+    return USUAL_TELEPORTS | {"non_network_walk": USUAL_TELEPORTS["walk"]} | rules

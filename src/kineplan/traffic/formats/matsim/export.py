@@ -23,6 +23,7 @@ from kineplan.traffic.formats.matsim.counts import counts_xml
 from kineplan.traffic.formats.matsim.network_writing import network_xml
 from kineplan.traffic.formats.matsim.plans_writing import plans_xml
 from kineplan.traffic.formats.matsim.return_links import checked_modes, with_return_links
+from kineplan.traffic.formats.matsim.timetable import ROUTER_PARAMETERS
 from kineplan.traffic.formats.matsim.timetable_writing import (
     fleet_xml,
     new_vehicles,
@@ -209,6 +210,9 @@ class _Export:
             transitScheduleFile=SCHEDULE,
             vehiclesFile=TRANSIT_VEHICLES,
         )
+        for field, name in ROUTER_PARAMETERS.items():
+            value = getattr(self.scenario.transit_router, field)
+            self.config.set("transitRouter", **{name: value if value < np.inf else "Infinity"})
 
     def _add_counts(self) -> None:
         """Those that the config named have been copied."""

@@ -19,6 +19,15 @@ from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.transit import RouterSettings, Timetable
 from kineplan.traffic.model.vehicles import Fleet
 
+ROUTER_PARAMETERS = {
+    "search_radius": "searchRadius",
+    "extension_radius": "extensionRadius",
+    "most_transfer_metres": "maxBeelineWalkConnectionDistance",
+    "added_transfer_seconds": "additionalTransferTime",
+    "direct_walk_factor": "directWalkFactor",
+}
+"""The name in the config of each field of `RouterSettings`."""
+
 
 def read_timetable(path: Path, network: Network, fleet: Fleet, problems: Problems) -> Timetable:
     """Read a transit schedule. If it has faults, the result is fit only for finding further ones.
@@ -51,11 +60,7 @@ def read_router_settings(params: Params) -> RouterSettings:
 
     usual = RouterSettings()
     return RouterSettings(
-        search_radius=amount("searchRadius", usual.search_radius),
-        extension_radius=amount("extensionRadius", usual.extension_radius),
-        most_transfer_metres=amount("maxBeelineWalkConnectionDistance", usual.most_transfer_metres),
-        added_transfer_seconds=amount("additionalTransferTime", usual.added_transfer_seconds),
-        direct_walk_factor=amount("directWalkFactor", usual.direct_walk_factor),
+        **{field: amount(name, getattr(usual, field)) for field, name in ROUTER_PARAMETERS.items()}
     )
 
 
