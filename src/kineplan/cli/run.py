@@ -1,6 +1,5 @@
 """The command that runs MATSim's search."""
 
-import sys
 from collections.abc import Collection
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -10,9 +9,8 @@ import typer
 from kineplan.cli.counts import CountScale, CountsFile
 from kineplan.cli.options import OUT, Out, Seed, Threads, option
 from kineplan.cli.scenarios import Download, Name, PlansFile
-from kineplan.cli.traffic import CHECKPOINT, Events, GeoJson, TollsFile, day_files, on_request
-from kineplan.cli.traffic_runs import deliver, prepare
-from kineplan.errors import InputError
+from kineplan.cli.traffic import Events, GeoJson, TollsFile, day_files, on_request
+from kineplan.cli.traffic_runs import checkpoint_in, deliver, end_search, prepare
 
 if TYPE_CHECKING:
     from kineplan.traffic import Scenario
@@ -53,14 +51,9 @@ def run(
 ) -> None:
     """Find what people would do by themselves, by MATSim's search."""
     from kineplan import traffic
-    from kineplan.traffic.checkpoints import START_AFRESH
     from kineplan.traffic.coevolution.run_result import RUN_FILES
 
-    checkpoint = out / CHECKPOINT
-    if checkpoint.exists() and not resume:
-        raise InputError(
-            f"{checkpoint} is from a run that was cut short. Go on with it (--resume). {START_AFRESH}"
-        )
+    checkpoint = checkpoint_in(out, resume)
     outputs = [*RUN_FILES, *day_files(events, geojson)]
     city = prepare(
         scenario,
@@ -89,10 +82,7 @@ def run(
         result = stop.result
     print_new_notes(result.scenario, city.notes)
     deliver(result, out, *on_request(result.after, events, geojson))
-    if result.interrupted:
-        print("Interrupted. Add --resume to go on.", file=sys.stderr)
-        raise typer.Exit(130)
-    checkpoint.unlink(missing_ok=True)
+    end_search(result, checkpoint)
 
 
 def print_new_notes(scenario: "Scenario", printed: Collection[str]) -> None:

@@ -1,6 +1,5 @@
 """The commands that run a city's day: plan and simulate."""
 
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,13 +9,11 @@ import typer
 from kineplan.cli.counts import CountScale, CountsFile
 from kineplan.cli.options import OUT, Out, Seed, Threads
 from kineplan.cli.scenarios import Download, Name, PlansFile
-from kineplan.cli.traffic_runs import Extra, deliver, prepare
-from kineplan.errors import InputError
+from kineplan.cli.traffic_runs import Extra, checkpoint_in, deliver, end_search, prepare
 
 if TYPE_CHECKING:
     from kineplan.traffic import Day
 
-CHECKPOINT = "checkpoint.npz"
 EVENTS = "output_events.xml.gz"
 GEOJSON = "output_links.geojson"
 
@@ -81,14 +78,9 @@ def plan(
 ) -> None:
     """Give every traveller a better route and departure time, and on request another mode."""
     from kineplan import traffic
-    from kineplan.traffic.checkpoints import START_AFRESH
     from kineplan.traffic.planning.plan_result import PLANS_FILE
 
-    checkpoint = out / CHECKPOINT
-    if checkpoint.exists() and not resume:
-        raise InputError(
-            f"{checkpoint} is from a run that was cut short. Go on with it (--resume). {START_AFRESH}"
-        )
+    checkpoint = checkpoint_in(out, resume)
     city = prepare(
         scenario,
         out,
@@ -117,10 +109,7 @@ def plan(
     except traffic.Interrupted as stop:
         result = stop.result
     deliver(result, out, *on_request(result.after, events, geojson))
-    if result.interrupted:
-        print("Interrupted. Add --resume to go on.", file=sys.stderr)
-        raise typer.Exit(130)
-    checkpoint.unlink(missing_ok=True)
+    end_search(result, checkpoint)
 
 
 def simulate(

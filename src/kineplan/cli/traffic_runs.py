@@ -1,8 +1,11 @@
 """What the traffic commands do before a run and after it."""
 
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import typer
 
 from kineplan.cli.scenarios import describe
 from kineplan.progress import progress_bar
@@ -10,6 +13,8 @@ from kineplan.progress import progress_bar
 if TYPE_CHECKING:
     from kineplan.traffic import Scenario
     from kineplan.traffic.results import Result
+
+CHECKPOINT = "checkpoint.npz"
 
 Extra = Callable[[Any, Path], object]
 """Writes a further file of a result into a folder."""
@@ -64,3 +69,21 @@ def deliver(result: "Result", out: Path, *extras: Extra) -> None:
     with progress_bar("Writing", None):
         folder = report.write(result, out, *extras)
     print(f"Results are in {folder}. Open {folder / report.REPORT}")
+
+
+def checkpoint_in(out: Path, resume: bool) -> Path:
+    """Where a search saves its progress. One that is there already is never lost unasked."""
+    from kineplan.traffic.checkpoints import cut_short
+
+    checkpoint = out / CHECKPOINT
+    if checkpoint.exists() and not resume:
+        raise cut_short(checkpoint)
+    return checkpoint
+
+
+def end_search(result: "Result", checkpoint: Path) -> None:
+    """Once a search's result is written, its checkpoint goes, unless the search can go on."""
+    if result.interrupted:
+        print("Interrupted. Add --resume to go on.", file=sys.stderr)
+        raise typer.Exit(130)
+    checkpoint.unlink(missing_ok=True)

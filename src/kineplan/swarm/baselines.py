@@ -42,9 +42,8 @@ class Hungarian:
         """Solve with a few places at each target, and with more while a target fills all that it has."""
         n, m = field.shape
         stakes = sum(np.abs(part[np.isfinite(part)]).max(initial=0.0) for part in (field, self._places))
-        places = np.where(
-            self._needed, -(2 * n * stakes + 1), self._places
-        )  # A needed place is always filled.
+        # A needed place is always filled.
+        places = np.where(self._needed, -(2 * n * stakes + 1), self._places)
         scarce = np.isinf(field).any() or np.isinf(places).any() or self._needed.any()
         width = n if scarce else min(n, n // m + 2)
         while True:

@@ -61,9 +61,11 @@ def refuse_unfinished(path: Path) -> None:
     """Raise unless the file at `path` is the checkpoint of a run that came to its end."""
     with opened(path) as saved:
         if not saved.get("finished"):
-            raise InputError(
-                f"{path} is from a run that was cut short. Go on with it (--resume). {START_AFRESH}"
-            )
+            raise cut_short(path)
+
+
+def cut_short(path: Path) -> InputError:
+    return InputError(f"{path} is from a run that was cut short. Go on with it (--resume). {START_AFRESH}")
 
 
 @contextmanager

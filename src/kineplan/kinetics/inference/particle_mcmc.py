@@ -23,9 +23,8 @@ WINDOW = 20  # Iterations of the warm-up between changes of the proposal.
 TARGET_ACCEPTANCE = 0.2  # Of the random walk.
 FRESH_SHARE = 0.6
 DEGREES_OF_FREEDOM = 5
-TARGET_VARIANCE = (
-    1.0  # Of the log-likelihood. About this gives the most for the work (Doucet and others 2015).
-)
+TARGET_VARIANCE = 1.0
+"""Of the log-likelihood. About this gives the most for the work (Doucet and others 2015)."""
 PARTICLES = 32, 4096  # The fewest and the most that are chosen.
 
 

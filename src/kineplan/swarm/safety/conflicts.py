@@ -21,9 +21,8 @@ _SEARCHING_SWEEPS = 2  # After these, a conflict stays at its place on the paths
 _SPEED_SWEEPS = 4  # within each sweep, because neighbouring segments settle slowly
 _RIGHT_HAND = 1.5  # Two that meet head on keep right, unless they are this many distances to the left.
 _FAR = 3.5  # A gap of more standard deviations than this is no conflict.
-_EXTRA_RISK = (
-    0.7  # in standard deviations. On the way, two agents can meet elsewhere than at the riskiest place.
-)
+_EXTRA_RISK = 0.7
+"""In standard deviations. On the way, two agents can meet elsewhere than at the riskiest place."""
 
 # Two agents have a conflict of each sort.
 _AT_THE_END = 0

@@ -10,7 +10,7 @@ nobody tries anything new, so that the choices settle.
     selectors    choosing a plan to carry out, and one to forget
     mutation     shifting a plan's times
     mode_choice  changing its modes
-    mean_times   a day's mean travel times by link and time, on which `router` finds routes over `roads`
+    mean_times   a day's mean travel times by link and time, on which `router` finds routes
     rerouting    new trips for a plan
     search       `Coevolution`, which steps through the iterations
     run          `run`, with its `checkpoint`, and its `run_result` that says whether it is `settling`

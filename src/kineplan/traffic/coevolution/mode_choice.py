@@ -6,7 +6,7 @@ A *subtour* is a run of trips that ends where it began, and may hold smaller one
 
 from typing import NamedTuple
 
-from kineplan.compiled import inline, lean_kernel, part
+from kineplan.compiled import inline, int64, lean_kernel, part
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets
 
 NONE = -1
@@ -58,7 +58,7 @@ def change_subtours(
             trip = _loose_trip(options, mode, begin, trip - begin)
             _change(options, mode, _Tour(trip, trip + 1), chances[1, person], True)
             continue
-        count = _go_through_choices(options, mode, _Tour(begin, end), anchors, end - end + NONE)
+        count = _go_through_choices(options, mode, _Tour(begin, end), anchors, int64(NONE))
         if count:
             _go_through_choices(options, mode, _Tour(begin, end), anchors, int(chances[0, person] * count))
 
@@ -137,7 +137,7 @@ def _go_through_choices(
             closed -= 1
         tour = _Tour(day.begin, day.end)
         if closed >= 0:
-            tour = _Tour(day.begin + (anchors[closed] - day.begin), trip + 1)
+            tour = _Tour(int64(anchors[closed]), trip + 1)
             open_anchors = closed
         is_day = options.whole_day and tour.begin == day.begin and trip + 1 == tour.end == day.end
         if closed >= 0 and not is_day:

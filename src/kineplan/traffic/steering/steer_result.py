@@ -11,14 +11,14 @@ from kineplan.traffic.formats import write_plans
 from kineplan.traffic.formats.xmlfile import with_clocks
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import LinkWindows
+from kineplan.traffic.planning.plan_result import PLANS_FILE
 from kineplan.traffic.results import Result
 from kineplan.traffic.simulation.day import Day
+from kineplan.traffic.tracking.track_result import INCIDENTS_FILE
 
 if TYPE_CHECKING:
     import pandas as pd
 
-INCIDENTS_FILE = "output_incidents.csv"
-PLANS_FILE = "output_plans.xml.gz"
 FILES = (INCIDENTS_FILE, PLANS_FILE)
 """What a result writes besides the files of a day."""
 

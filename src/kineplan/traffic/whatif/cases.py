@@ -18,7 +18,7 @@ from kineplan.traffic.coevolution.search import Coevolution
 from kineplan.traffic.loading import load
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
-from kineplan.traffic.planning.options import Objective
+from kineplan.traffic.planning.options import USUAL_EPOCHS, Objective
 from kineplan.traffic.planning.plan import plan
 from kineplan.traffic.simulation.simulator import simulate
 from kineplan.traffic.whatif.appraisal import classes_of
@@ -27,7 +27,6 @@ from kineplan.traffic.whatif.outcomes import Outcome, mean_outcome, outcome
 
 MOST_CASES = 8
 MOST_SEEDS = 1000
-USUAL_EPOCHS = 20
 FEWEST_SEEDS_FOR_MARGIN = 4
 """With fewer, a run too often stops because its first seeds happen to agree."""
 
