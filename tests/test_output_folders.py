@@ -113,12 +113,18 @@ def test_the_folders_of_the_first_release_can_be_used_again(cli, shared, tmp_pat
 @posix
 def test_ctrl_c_reaches_the_tasks_on_other_threads():
     under_way = Event()
+    all_given_out = Event()
     ended = []
+
+    def tasks():
+        yield from range(10)
+        all_given_out.set()  # A pool does not wait for a thread whose start was interrupted.
 
     def endless(scenario, task):
         try:
             if task == 1:
                 under_way.wait()
+                all_given_out.wait()
                 os.kill(os.getpid(), signal.SIGINT)
             under_way.set()
             traffic.plan(scenario, epochs=100_000, threads=1, progress=False)
@@ -127,7 +133,7 @@ def test_ctrl_c_reaches_the_tasks_on_other_threads():
             raise
 
     with pytest.raises(KeyboardInterrupt):
-        list(run_tasks(endless, traffic.load(CITY), range(10), threads=2))
+        list(run_tasks(endless, traffic.load(CITY), tasks(), threads=2))
     assert sorted(ended) == [0, 1]
 
 
