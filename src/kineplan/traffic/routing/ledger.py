@@ -63,6 +63,7 @@ LINK = np.dtype(
         ("load_allowance", "f4"),  # See `chance_queues`.
         ("safe_wait", "f4"),  # The longest wait with which the queue stays clear of the link's start.
         ("spillback_cost", "f4"),  # The harm of each second beyond that.
+        ("longest_wait", "f4"),  # No entry has waited longer since the link was last rebuilt.
         ("stale", "?"),  # Whether its entries must be rebuilt before it can quote.
         ("varies", "?"),  # Whether its speed, capacity or toll changes over the day.
         ("closed_to", "u2"),  # A bit for each main mode.
@@ -187,9 +188,15 @@ def preload(ledger: Ledger, number: int, time: float) -> None:
     link = ledger.links[number]
     at = int64(link.start + slot(ledger, link.slots, time))
     prefetch(ledger.slot_start, at)
-    prefetch(ledger.load, number * LOAD_STEPS + int64(time * (1 / LOAD_STEP)))
+    preload_flow(ledger, number, time)
     for offset in (-3, 0, 3):
         prefetch(ledger.entries, at + offset)
+
+
+@inline
+def preload_flow(ledger: Ledger, number: int, time: float) -> None:
+    """The same for the link's `load` alone."""
+    prefetch(ledger.load, number * LOAD_STEPS + int64(time * (1 / LOAD_STEP)))
 
 
 @inline

@@ -22,10 +22,15 @@ from kineplan.traffic.routing.ledger import (
     arrival,
     crowding,
     preload,
+    preload_flow,
     quote,
     seconds_to_drive,
     toll,
 )
+
+MOSTLY_SMOOTHED = 0.8
+SHORT_QUEUE = 16.0
+"""Headways. In a search that is mostly smoothed, a link with no longer wait is priced by its load alone."""
 
 LABEL = np.dtype(
     [
@@ -138,7 +143,9 @@ def find_route(
             at = first_arc
             while True:
                 if at != last_arc:
-                    preload(ledger, graph.arcs[graph.onward[at]].link, way.time + graph.arcs[at].seconds)
+                    _preload(
+                        ledger, graph.arcs[graph.onward[at]].link, way.time + graph.arcs[at].seconds, weights
+                    )
                 _drive_link(ledger, way, graph.arcs[at].link, vehicle, weights, origin, destination)
                 if at == last_arc or way.cost >= most_cost:
                     break
@@ -154,7 +161,7 @@ def find_route(
                 return _trace_back(graph, search, start, origin)
             if ledger.links[way.link].count:
                 for onward in graph.arcs[graph.first[head] : graph.first[head + 1]]:
-                    preload(ledger, onward.link, way.time + onward.seconds)
+                    _preload(ledger, onward.link, way.time + onward.seconds, weights)
             push(heap, int(min(way.cost + way.remaining, 1e8) * TICKS), head)
     return len(search.route)
 
@@ -195,6 +202,10 @@ def _drive_link(
         way.charged = way.paid = 0
     elif number == destination:
         leave = arrival(ledger, number, ready)
+    elif _goes_by_load(link, weights):
+        mean, way.paid = smoothing_change(ledger, number, ready, 0.0, way.paid)
+        way.cost += mean + weights.harm * crowding(link)
+        way.charged = 0
     else:
         offer = quote(ledger, number, ready, vehicle.flow_units)
         leave = offer.leave
@@ -209,6 +220,24 @@ def _drive_link(
     way.cost += leave - ready + (seconds - link.drive) + weights.money * money
     way.time = leave + 1
     way.link = number
+
+
+@inline
+def _goes_by_load(link: Record, weights: CostWeights) -> bool:
+    """Whether the link's entries can go unread. Fetching them from memory is much of a search's time."""
+    return (
+        weights.smoothing > MOSTLY_SMOOTHED
+        and not link.varies
+        and link.longest_wait < SHORT_QUEUE * link.headway
+    )
+
+
+@inline
+def _preload(ledger: Ledger, number: int, time: float, weights: CostWeights) -> None:
+    if _goes_by_load(ledger.links[number], weights):
+        preload_flow(ledger, number, time)
+    else:
+        preload(ledger, number, time)
 
 
 @inline

@@ -46,7 +46,7 @@ class LedgerKeeper:
         """Empty the ledger, for about the traffic of `legs`, which leaves at about these times."""
         links = self.ledger.links
         self.ledger.load[links["room"] > 0] = 0
-        for field in ("start", "count", "ordered", "slots", "room", "stale"):
+        for field in ("start", "count", "ordered", "slots", "room", "longest_wait", "stale"):
             links[field] = 0
         steps = np.clip(departures // PROFILE_STEP, 0, PROFILE_STEPS - 2).astype(int)
         density = np.convolve(np.bincount(steps, minlength=PROFILE_STEPS), np.ones(15), "same")

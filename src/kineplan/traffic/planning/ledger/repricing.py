@@ -40,6 +40,7 @@ def reprice(ledger: Ledger, number: int, low: int, high: int, limit: int) -> boo
         entry.token = token
         if not entry.vacant:
             leave, headway = next_token(ledger, number, max(entry.ready, token))
+            link.longest_wait = max(link.longest_wait, float32(leave - entry.ready))
             token = leave + (headway * (entry.size * SIZE_STEP) + entry.blocked)
         at += _ONE
         if int64(at) > high and entries[at].token == float32(token):
@@ -94,6 +95,7 @@ def rebuild(ledger: Ledger, number: int, scratch: Records) -> None:
         ledger.load[number, step] = 0
     for entry in scratch[1, :count]:
         add_load(ledger, number, entry.ready, entry.size * SIZE_STEP)
+    link.longest_wait = 0
     reprice(ledger, number, int64(0), int64(link.count), int64(1))
     link.stale = False
 
