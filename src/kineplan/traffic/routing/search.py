@@ -30,7 +30,9 @@ from kineplan.traffic.routing.ledger import (
 
 MOSTLY_SMOOTHED = 0.8
 SHORT_QUEUE = 16.0
-"""Headways. In a search that is mostly smoothed, a link with no longer wait is priced by its load alone."""
+"""Headways. In a search that is mostly smoothed, a link with no longer wait is priced by its load alone,"""
+MILD_SPILLBACK = 50.0
+"""unless a second of spillback there costs more seconds than these."""
 
 LABEL = np.dtype(
     [
@@ -225,11 +227,9 @@ def _drive_link(
 @inline
 def _goes_by_load(link: Record, weights: CostWeights) -> bool:
     """Whether the link's entries can go unread. Fetching them from memory is much of a search's time."""
-    return (
-        weights.smoothing > MOSTLY_SMOOTHED
-        and not link.varies
-        and link.longest_wait < SHORT_QUEUE * link.headway
-    )
+    may_lock = link.spillback_cost * weights.harm > MILD_SPILLBACK
+    is_plain = not (link.varies or may_lock) and link.longest_wait < SHORT_QUEUE * link.headway
+    return is_plain and weights.smoothing > MOSTLY_SMOOTHED
 
 
 @inline
