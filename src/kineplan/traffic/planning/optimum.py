@@ -6,6 +6,7 @@ wide and cautious, and end few and fine.
 
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.planning.choice.context import DrawSettings
+from kineplan.traffic.planning.ledger.sheltered import sheltered_links
 from kineplan.traffic.planning.ledger.spillback import gridlock_share, price_spillback, without_spillback
 from kineplan.traffic.planning.priority import worthwhile
 from kineplan.traffic.planning.search import ROUTING, Proposal, Search
@@ -35,6 +36,7 @@ def _fill_empty_roads(search: Search, plans: Plans) -> Proposal:
     _price_spillback(search)
     if search.follows.all():
         times, _, transit = search.empty_road
+        planner.keeper.leave_out(sheltered_links(planner.scenario))
         if len(planner.scenario.capacity_factors.link):  # Go round incidents before waiting them out.
             planner.start(plans, times, transit)
             plans = planner.draw(persons, DrawSettings(window=0.0), batches, book=False)

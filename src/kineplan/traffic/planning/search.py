@@ -28,6 +28,7 @@ from kineplan.traffic.planning.expectation import (
     expectation,
 )
 from kineplan.traffic.planning.given_plans import cut_off, moved_ends, with_given_plans
+from kineplan.traffic.planning.ledger.sheltered import links_without_queues
 from kineplan.traffic.planning.ledger.spillback import gridlock_share
 from kineplan.traffic.planning.options import Request
 from kineplan.traffic.planning.priority import DEFAULT_VALUE_OF_TIME, chosen_to_draw
@@ -205,6 +206,7 @@ class Search:
         departure = expected_times(day, self.empty_road.times).departure
         ways = self.finder.ways(day.plans.legs, departure, persons, self.random(ROUTING))
         self.planner.protection = self.progress.protection
+        self.planner.keeper.leave_out(links_without_queues(self.before.scenario, day.passages))
         self.planner.refit(day, self.empty_road.times, ways)
 
     def random(self, purpose: int) -> np.random.Generator:

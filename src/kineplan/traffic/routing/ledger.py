@@ -65,6 +65,7 @@ LINK = np.dtype(
         ("spillback_cost", "f4"),  # The harm of each second beyond that.
         ("longest_wait", "f4"),  # No entry has waited longer since the link was last rebuilt.
         ("stale", "?"),  # Whether its entries must be rebuilt before it can quote.
+        ("left_out", "?"),  # Whether it is taken to have no queue. It then keeps no entries and no load.
         ("varies", "?"),  # Whether its speed, capacity or toll changes over the day.
         ("closed_to", "u2"),  # A bit for each main mode.
     ],

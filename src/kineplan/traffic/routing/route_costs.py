@@ -67,7 +67,7 @@ def drive(
     for step in range(len(route)):
         number = int64(route[step])
         link = ledger.links[number]
-        if step + 2 < len(route):
+        if step + 2 < len(route) and not ledger.links[route[step + 2]].left_out:
             for at in range(len(cars) // 2 % 6, len(cars), 6):
                 preload(ledger, route[step + 2], cars[at].time + 120)
         if step:
@@ -80,7 +80,8 @@ def drive(
                 car.time += 1 + seconds_to_drive(ledger, number, car.time + 1, vehicle)
         ready = cars[-1].time
         harm = 0.0
-        if step < len(route) - 1:
+        is_last = step == len(route) - 1
+        if not (is_last or link.left_out):
             for car in cars:
                 car.near = near(ledger, link, car.time)
                 prefetch(ledger.entries, car.near)
@@ -94,7 +95,7 @@ def drive(
                     car.cost += utilities.smoothing * utilities.second * change
                 car.time = offer.leave
                 car.follower = offer.follower
-        elif step:
+        elif is_last and step:
             for car in cars:
                 car.time = arrival(ledger, number, car.time)
         if len(log):

@@ -161,7 +161,7 @@ def find_route(
             labels[head] = way
             if arrives:  # Every route ends with this link, so none that is still open can do better.
                 return _trace_back(graph, search, start, origin)
-            if ledger.links[way.link].count:
+            if ledger.links[way.link].count or ledger.links[way.link].left_out:
                 for onward in graph.arcs[graph.first[head] : graph.first[head + 1]]:
                     _preload(ledger, onward.link, way.time + onward.seconds, weights)
             push(heap, int(min(way.cost + way.remaining, 1e8) * TICKS), head)
@@ -201,7 +201,8 @@ def _drive_link(
     ready = way.time + seconds
     leave = ready
     if not (link.count or link.varies):
-        way.charged = way.paid = 0
+        if not link.left_out:  # Cars stay in line across a link that is.
+            way.charged = way.paid = 0
     elif number == destination:
         leave = arrival(ledger, number, ready)
     elif _goes_by_load(link, weights):
@@ -234,6 +235,8 @@ def _goes_by_load(link: Record, weights: CostWeights) -> bool:
 
 @inline
 def _preload(ledger: Ledger, number: int, time: float, weights: CostWeights) -> None:
+    if ledger.links[number].left_out:
+        return
     if _goes_by_load(ledger.links[number], weights):
         preload_flow(ledger, number, time)
     else:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kineplan.parallel import Workers, run_tasks
-from kineplan.traffic.base.arrays import Floats, Indices, Offsets
+from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets
 from kineplan.traffic.base.frozen import frozen
 from kineplan.traffic.model.passages import Passages
 from kineplan.traffic.model.plans import Legs
@@ -42,6 +42,10 @@ class LedgerKeeper:
         self._wanted = np.zeros(len(self.ledger.links), np.int32)
         self._memory = np.array([1, 0])
 
+    def leave_out(self, links: Flags) -> None:
+        """From the next `clear` on, take these links to have no queue."""
+        self.ledger.links["left_out"] = links
+
     def clear(self, legs: Legs, departures: Floats) -> None:
         """Empty the ledger, for about the traffic of `legs`, which leaves at about these times."""
         links = self.ledger.links
@@ -55,7 +59,11 @@ class LedgerKeeper:
         shards = min(self._workers.count, 1 + len(legs.route_links) // PASSAGES_PER_SHARD)
         shard_of = np.arange(len(links)) // 16 % shards  # Neighbours in memory stay with one thread.
         self._shards = [
-            Shard(shard_of == shard, np.zeros(len(links) + 1, np.int32), np.empty((2, 1), ENTRY))
+            Shard(
+                (shard_of == shard) & ~links["left_out"],
+                np.zeros(len(links) + 1, np.int32),
+                np.empty((2, 1), ENTRY),
+            )
             for shard in range(shards)
         ]
         if self._memory[USED] > 1.4 * len(legs.route_links) + 32 * len(links):  # Free what moved links left.

@@ -161,7 +161,7 @@ def make_room(ledger: Ledger, numbers: Indices, wanted: Indices, memory: Offsets
         link = ledger.links[number]
         more = wanted[number]
         wanted[number] = 0
-        if more and link.count + more >= link.room:
+        if more and not link.left_out and link.count + more >= link.room:
             start = memory[USED]
             room = link.count * 2 + more * 6 // 5 + 8
             fits = fits and start + room <= len(ledger.entries)
