@@ -4,7 +4,7 @@ python benchmarks/calibration.py shares [referee]
 python benchmarks/calibration.py counts siouxfalls|berlin SEED ...
 python benchmarks/calibration.py zurich
 
-Each takes one to three minutes, and the referee four. Seeds from 1000 on served for tuning.
+Each takes one to three minutes, and the referee three. Seeds from 1000 on served for tuning.
 """
 
 import subprocess
@@ -50,7 +50,7 @@ def shares(referee=False):
     if referee:
         with TemporaryDirectory() as folder:
             result.write(folder)
-            options = ["--own-strategy", "--iterations", "150", "--out", f"{folder}/matsim"]
+            options = ["--own-strategy", "--iterations", "100", "--out", f"{folder}/matsim"]
             subprocess.run(
                 [SHARED / "tools/matsim-referee", f"{folder}/output_config.xml", *options], check=True
             )

@@ -3,8 +3,8 @@
 python benchmarks/tracking.py track CITY DAYS [KIND ...]
 python benchmarks/tracking.py steer CITY DAYS [QUIET_DAYS]
 
-The cities and the kinds of day are listed below. A day takes a second or two in a small town, and 5 to 20 in
-Berlin or in MATSim. Days under 100 and from 1000 on served for tuning, and for steering those under 200.
+The cities and the kinds of day are listed below. A day takes a second or two in a small town, and 15 to 25 in
+Berlin. Days under 100 and from 1000 on served for tuning, and for steering those under 200.
 """
 
 import subprocess
