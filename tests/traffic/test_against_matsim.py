@@ -44,18 +44,29 @@ def test_a_day_goes_as_in_matsim(shared, referee, name):
     ("name", "score", "minutes"),
     [("equil", 131.85, 27.1), ("chessboard", 104.33, 48.19), ("berlin", 135.0, 17.0)],
 )
-def test_matsim_confirms_the_plans(shared, referee, cli, tmp_path, name, score, minutes):
+def test_matsim_confirms_the_punctual_plans(shared, referee, cli, tmp_path, name, score, minutes):
     config = shared / "data/matsim" / name / "config.xml"
-    assert cli("plan", config, "--out", tmp_path / "out").status == 0
+    assert cli("plan", config, "--jitter", 0, "--out", tmp_path / "out").status == 0
     verdict = referee(config, "--plans", tmp_path / "out/output_plans.xml.gz")
     assert verdict["mean_score"] >= score
     assert verdict["mean_trip_min"] <= minutes
     assert verdict["stuck"] == 0
 
 
-def test_where_no_activity_is_scored_only_routes_change(shared):
+def test_berlin_off_schedule_beats_matsims_own_search(shared):
+    """That gives 133.02 and 21.5 minutes."""
+    result = traffic.plan(shared / "data/matsim/berlin", progress=False)
+    assert result.expected.headline["mean_score"] >= 134.2
+    assert result.expected.headline["mean_trip_min"] <= 19.0
+    assert result.after.mean_score >= 135.0
+
+
+def test_where_no_activity_is_scored_times_move_only_to_save_travel(shared):
     city = traffic.load(shared / "data/matsim/melun/config.xml")
+    fixed = traffic.plan(city, epochs=2, max_shift=0)
+    assert np.array_equal(fixed.plans.end_time, city.plans.end_time, equal_nan=True)
+    assert np.array_equal(fixed.plans.duration, city.plans.duration, equal_nan=True)
     result = traffic.plan(city, epochs=2)
-    assert np.array_equal(result.plans.end_time, city.plans.end_time, equal_nan=True)
-    assert np.array_equal(result.plans.duration, city.plans.duration, equal_nan=True)
+    assert result.changes.summary["median_shift_min"] < 2
+    assert result.after.mean_trip_min < fixed.after.mean_trip_min
     assert result.after.mean_score > result.before.mean_score
