@@ -23,7 +23,8 @@ _VERSION_KEY = "search_format_version"
 
 def save(search: Coevolution, path: Path, run: Fingerprint) -> None:
     """Replace the file at `path` in one step."""
-    memory = search.memory.packed(search.lasting_trips)
+    memory = search.memory
+    used, trip = memory.trips_in_use(search.lasting_trips)
     content: dict[str, Any] = {
         _VERSION_KEY: FORMAT_VERSION,
         "version": __version__,
@@ -31,9 +32,10 @@ def save(search: Coevolution, path: Path, run: Fingerprint) -> None:
         "finished": search.iteration >= search.iterations,
         "history": json.dumps(search.state.history),
         "lasting_trips": search.lasting_trips,
-        "facts": memory.pool.facts,
+        "facts": memory.pool.facts[used],
         **{name: getattr(memory, name) for name in ARRAYS},
-        **legs_as_arrays(memory.pool.legs(np.arange(len(memory.pool))), "legs_"),
+        "trip": trip,
+        **legs_as_arrays(memory.pool.legs(used), "legs_"),
     }
     with output_file(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **content)

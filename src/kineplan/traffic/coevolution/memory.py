@@ -110,9 +110,12 @@ class Memory:
         self.days[self.selected[persons], persons] = 0
 
     def packed(self, kept: int) -> "Memory":
-        """The same plans, with a pool of just its first `kept` trips and those that a slot holds."""
+        """The same plans, with a pool of just the `trips_in_use`."""
+        used, trip = self.trips_in_use(kept)
+        return replace(self, pool=TripPool(self.pool.legs(used), self.pool.facts[used]), trip=trip)
+
+    def trips_in_use(self, kept: int) -> tuple[Offsets, Indices]:
+        """The pool's first `kept` trips and those that a slot holds; and `trip` as positions among them."""
         is_used = np.arange(len(self.pool)) < kept
         is_used[self.trip] = True
-        used = np.flatnonzero(is_used)
-        pool = TripPool(self.pool.legs(used), self.pool.facts[used])
-        return replace(self, pool=pool, trip=(np.cumsum(is_used, dtype=np.int32) - 1)[self.trip])
+        return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[self.trip]

@@ -46,7 +46,9 @@ class _Column:
     def extend(self, more: np.ndarray) -> None:
         count = len(self.rows)
         if count + len(more) > len(self._room):
-            self._room = np.empty(4 * count + len(more), self.rows.dtype)
+            # Room for numbers takes no memory until it is written. Room for objects does.
+            growth = 1.5 if self.rows.dtype == object else 4
+            self._room = np.empty(int(growth * count) + len(more), self.rows.dtype)
             self._room[:count] = self.rows
         self._room[count : count + len(more)] = more
         self.rows = self._room[: count + len(more)]
