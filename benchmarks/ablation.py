@@ -19,7 +19,7 @@ from kineplan.traffic.model.parameters import Settings
 
 DATA = Path(__file__).parents[2] / "shared/data/matsim"
 SCENARIOS = [str(DATA / "berlin"), str(DATA / "chessboard"), "grid-12-4000-30", "short-links"]
-SMALL = 5000
+SMALL = 2500
 """A scenario with fewer persons is planned with several seeds."""
 
 SWITCHED_OFF = {
@@ -69,7 +69,7 @@ def row(name, figures, defaults):
 def short_links():
     """A grid whose links hold three cars, with a stuck time of an hour. Its given day locks."""
     limits = Settings(flow_factor=0.1, storage_factor=0.04, end_time=30 * 3600, stuck_seconds=3600)
-    return replace(traffic.grid(8, 5000), name="short-links", settings=limits)
+    return replace(traffic.grid(8, 2500), name="short-links", settings=limits)
 
 
 def main(names):

@@ -8,11 +8,19 @@ from commands import MATSIM, SHARED, header, kineplan, row
 folder, examples = Path(sys.argv[1]), Path(__file__).parents[1] / "examples"
 melun, large, lima = MATSIM / "melun" / "config.xml", "grid-60-40000-900", SHARED / "data" / "gmns" / "Lima"
 sir = examples / "kinetics" / "sir.txt"
+shares = folder / "bustown" / "shares.csv"
+shares.parent.mkdir(parents=True, exist_ok=True)
+shares.write_text("mode,share\ncar,0.5\npt,0.4\nwalk,0.1\n")
 COMMANDS = [
     ("plan", "synthtown"),
     ("plan", melun),
     ("plan", large),
     ("plan", "grid-8-1500-40", "--objective", "user"),
+    ("plan", "bustown", "--modes"),
+    ("run", "bustown"),
+    ("run", melun, "--without", "DiscreteModeChoice", "--iterations", 100),
+    ("run", large, "--iterations", 20),
+    ("calibrate", "bustown", "--mode-shares", shares),
     ("simulate", "synthtown", "--events"),
     ("simulate", large, "--events"),
     ("export", "synthtown"),

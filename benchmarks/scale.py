@@ -1,4 +1,6 @@
-"""`kineplan plan` on Berlin with more people: python benchmarks/scale.py FOLDER COPIES:THREADS ...
+"""`kineplan plan` on Berlin with more people: python benchmarks/scale.py FOLDER [run] COPIES:THREADS ...
+
+With `run`, it times 60 iterations of that command with the standard strategies.
 
 Each commuter is copied, each copy's places are moved by 500 m (one standard deviation on either axis), and
 the capacities grow to match. The scenarios and the results stay in FOLDER.
@@ -43,16 +45,17 @@ def enlarged(folder, copies):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     kineplan("plan", "--out", folder / "compiled")
-    header("Travellers", "Threads", "Clock s", "CPU s", "MB", "Score", "Delay, min a trip", "Plans' digest")
-    for copies, threads in (map(int, case.split(":")) for case in sys.argv[2:]):
+    is_run = sys.argv[2] == "run"
+    command = ["run", "--strategies", "standard", "--iterations", 60] if is_run else ["plan"]
+    header("Travellers", "Threads", "Clock s", "CPU s", "MB", "Score", "Mean trip, min", "Plans' digest")
+    for copies, threads in (map(int, case.split(":")) for case in sys.argv[2 + is_run :]):
         scenario, out = enlarged(folder / f"berlin-{copies}", copies), folder / f"out-{copies}"
-        cost = kineplan("plan", scenario, "--out", out, NUMBA_NUM_THREADS=str(threads))
+        cost = kineplan(*command, scenario, "--out", out, NUMBA_NUM_THREADS=str(threads))
         found, digest = summary(out), hashlib.sha256((out / "output_plans.xml.gz").read_bytes()).hexdigest()
-        delay = found["mean_trip_min"] - found["empty_road"]["mean_trip_min"]
         figures = (
             f"{cost.clock:.1f}",
             f"{cost.cpu:.1f}",
             f"{cost.megabytes:.0f}",
             f"{found['mean_score']:.2f}",
         )
-        row(f"{found['persons']:,}", threads, *figures, f"{delay:.2f}", digest[:8])
+        row(f"{found['persons']:,}", threads, *figures, f"{found['mean_trip_min']:.2f}", digest[:8])
