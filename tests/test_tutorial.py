@@ -1,4 +1,4 @@
-"""The commands and the code in the docs on reports and what-ifs run as written."""
+"""The commands and the code in the README, the tutorials and the docs on what-ifs run as written."""
 
 import json
 import re
@@ -15,11 +15,12 @@ def blocks(page, language):
     return "".join(re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL))
 
 
-def run_commands(cli, page):
+def run_commands(cli, page, **options):
     """Run a page's commands with few epochs and seeds, and return what each printed."""
-    brief = {"plan": ["--epochs", 2], "diff": ["--epochs", 2, "--seeds", 2]}
+    brief = {"plan": ["--epochs", 2], "diff": ["--epochs", 2, "--seeds", 2]} | options
     printed = []
-    for _, command, *arguments in map(shlex.split, blocks(page, "sh").splitlines()):
+    lines = [line for line in blocks(page, "sh").splitlines() if line.startswith("kineplan ")]
+    for _, command, *arguments in (shlex.split(line, comments=True) for line in lines):
         run = cli(command, *arguments, *brief.get(command, []))
         assert run.status == 0, run.err
         printed.append(run.out)
@@ -45,6 +46,34 @@ def test_lima_in_five_commands(cli, shared):
     assert road["vol_car:town"] > 500
     assert road["vol_car:closed"] == 0
     assert Path("compared/report.html").exists()
+
+
+def test_from_a_matsim_scenario_to_a_tolls_appraisal(cli, shared):
+    page = "toll-tutorial.md"
+    Path("siouxfalls").symlink_to(shared / "data/matsim/siouxfalls")
+    Path("shares.csv").write_text(blocks(page, "csv"))
+    Path("centre.geojson").write_text(blocks(page, "json"))
+    brief = {
+        "run": ["--iterations", 5],
+        "calibrate": ["--iterations", 100],
+        "diff": ["--epochs", 40, "--seeds", 1],
+    }
+    checked, _, _, edited, _ = run_commands(cli, page, **brief)
+    assert "No faults" in checked
+    assert "on 8 links" in edited
+    shares = json.loads(Path("base/summary.json").read_text())["mode_shares"]
+    assert shares == pytest.approx({"car": 0.55, "pt": 0.33, "walk": 0.12}, abs=0.015)
+    change = json.loads(Path("appraisal/summary.json").read_text())["cases"]["tolled"]["change"]
+    assert change["revenue"] == pytest.approx(4370, rel=0.25)
+    assert change["share_car"] < 0 < change["share_pt"]
+    assert change["user_benefit"] < 0
+
+
+def test_the_first_screen_of_the_readme(cli):
+    run_commands(cli, "../README.md", run=["--iterations", 20], diff=["--epochs", 20, "--seeds", 2])
+    change = json.loads(Path("compared/summary.json").read_text())["cases"]["more-buses"]["change"]
+    assert change["share_pt"] > 0
+    assert all(Path(folder, "report.html").exists() for folder in ("today", "planned", "compared"))
 
 
 def test_the_commands_for_what_ifs(cli):
