@@ -1,4 +1,4 @@
-"""Two changes to how Numba compiles kineplan's kernels, which together halve the wait of a first run.
+"""Two changes to how Numba compiles kineplan's kernels, which shorten the wait of a first run.
 
 - Numba optimises every function and makes its machine code, and does so again inside each of its callers.
   A piece that Python never calls needs neither until it is part of a kernel.
