@@ -62,18 +62,17 @@ def lean_kernel(function: F) -> F:
     return _cached(_compiler(_nrt=False)(function))
 
 
+_PART = {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": PartCompiler}
+
+
 def part(function: F) -> F:
     """Compile a piece of a kernel, under the terms of `lean_kernel`. Python cannot call it."""
-    return _compiler(_nrt=False, no_cpython_wrapper=True, pipeline_class=PartCompiler, forceinline=False)(
-        function
-    )
+    return _compiler(**_PART, forceinline=False)(function)
 
 
 def inline(function: F) -> F:
     """Compile a small, hot `part` into each of its callers."""
-    return _compiler(_nrt=False, no_cpython_wrapper=True, pipeline_class=PartCompiler, forceinline=True)(
-        function
-    )
+    return _compiler(**_PART, forceinline=True)(function)
 
 
 @intrinsic

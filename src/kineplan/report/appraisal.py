@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from kineplan.report.charts import Bars, Panel, Section, Table, counted
-from kineplan.report.headlines import Measure
+from kineplan.report.headlines import WHOLE, Measure
 from kineplan.report.places import link_names
 from kineplan.traffic.whatif.difference import Difference
 from kineplan.traffic.whatif.outcomes import Estimate
 
 _MONEY = {"user_benefit": "Users' benefit", "revenue": "Revenue", "net_benefit": "Net benefit"}
-_WHOLE = Measure("", ",.0f")
 _CENTS = Measure("", ",.2f")
 _SHARE = Measure("", ".1%")
 _MOST_GROUPS = 12
@@ -54,13 +53,13 @@ def money_section(result: Difference) -> Section:
         appraisal = result.appraisal(case)
         if appraisal.persons:
             totals = [appraisal.totals[name] for name in _MONEY]
-            net = with_margin(_WHOLE, appraisal.totals["net_benefit"], "+")
+            net = with_margin(WHOLE, appraisal.totals["net_benefit"], "+")
             sentences.append(f"The net benefit of “{case}” is {net}.")
             each = [Estimate(*np.divide(total, appraisal.persons)) for total in totals]
             rows.append(
                 [
                     f"{case}: {counted(appraisal.persons, 'person')}",
-                    *(with_margin(_WHOLE, v, "+") for v in totals),
+                    *(with_margin(WHOLE, v, "+") for v in totals),
                 ]
             )
             rows.append([f"{case}: per person", *(with_margin(_CENTS, value, "+") for value in each)])
@@ -89,7 +88,7 @@ def modes_section(result: Difference) -> Section:
         first_colour=1,
     )
     rows = [
-        [case, f"{old} to {new}", with_margin(_WHOLE, Estimate(*trips))]
+        [case, f"{old} to {new}", with_margin(WHOLE, Estimate(*trips))]
         for case, old, new, *trips in result.mode_shift.itertuples(index=False)
     ]
     clear = [shift for shift in result.mode_shift.itertuples(index=False) if not shift[3] <= shift[4]]
@@ -130,7 +129,7 @@ def winners_section(result: Difference) -> Section:
         [
             (f"{row['case']}: " if several else "")
             + (f"{row['attribute']} {row['value']}" if row["attribute"] else "All"),
-            _WHOLE(row["persons"]),
+            WHOLE(row["persons"]),
             cell(row, "benefit", _CENTS, "+"),
             cell(row, "winners", _SHARE),
             cell(row, "losers", _SHARE),

@@ -6,7 +6,7 @@ import numpy as np
 
 from kineplan.report.appraisal import winners_sentence, with_margin
 from kineplan.report.charts import clock, counted, in_words
-from kineplan.report.headlines import MEASURES, Measure
+from kineplan.report.headlines import MEASURES, WHOLE, Measure
 from kineplan.report.places import street_name
 from kineplan.report.streets import Street, gaining_streets
 from kineplan.traffic.whatif.difference import Difference
@@ -16,7 +16,6 @@ _NAMED = 3
 """The most streets, links or edits that a sentence names."""
 _LINK_EDITS = ("Closed to ", "Link ", "Also changed: ")
 """How those edits begin that `changed_links` finds too."""
-_WHOLE = Measure("", ",.0f")
 
 
 def streets_of(result: Difference, case: str, sign: int, most: int) -> list[Street]:
@@ -38,10 +37,10 @@ def answer(result: Difference, case: str) -> str:
     text = f"{_subject(result, case)} {hours} and {distance} {_period(result, case)}{moves}."
     benefit = changes["user_benefit"]
     if abs(benefit.mean) >= 0.5 and not abs(benefit.mean) <= benefit.margin:
-        worth = with_margin(_WHOLE, Estimate(abs(benefit.mean), benefit.margin))
+        worth = with_margin(WHOLE, Estimate(abs(benefit.mean), benefit.margin))
         text += f" Travellers {'gain' if benefit.mean > 0 else 'lose'} {worth} in the scenario's money"
         revenue = changes["revenue"]
-        paid = f", and revenue changes by {with_margin(_WHOLE, revenue, '+')}"
+        paid = f", and revenue changes by {with_margin(WHOLE, revenue, '+')}"
         text += f"{paid}." if abs(revenue.mean) >= 0.5 else "."
     return " ".join([text, *_mode_shift(result, case), *winners_sentence(result, case)])
 

@@ -20,6 +20,8 @@ class Measure(NamedTuple):
         return value if isinstance(value, str) else number(value, self.pattern, sign)
 
 
+WHOLE = Measure("", ",.0f")
+"""A whole number."""
 MEASURES = {
     "mean_trip_min": Measure("Mean trip (min)", ",.1f"),
     "unfinished_trips": Measure("Unfinished trips", ",.0f"),

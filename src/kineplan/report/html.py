@@ -67,14 +67,18 @@ def _chart(panel: Panel) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     """`value` for JSON. Mappings become lists of pairs, which keep their order whatever the names are."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "iuf" and value.ndim == 1:
-        return [float(f"{each:.7g}") if isfinite(each) else None for each in value.tolist()]
+        return [_rounded(each) for each in value.tolist()]
     if isinstance(value, Mapping):
         return [[str(name), _plain(each)] for name, each in value.items()]
     if isinstance(value, str | bool):
         return value
     if np.ndim(value):
         return [_plain(each) for each in value]
-    return _plain(np.array([value], float))[0]
+    return _rounded(value)
+
+
+def _rounded(value: float) -> float | None:
+    return float(f"{value:.7g}") if isfinite(value) else None
 
 
 def _map(chart: Map) -> dict[str, Any]:

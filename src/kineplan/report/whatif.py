@@ -14,7 +14,7 @@ from kineplan.report.appraisal import (
 from kineplan.report.charts import GAIN, LOSS, Bars, Layer, Map, Panel, Section, Table, counted, number
 from kineplan.report.difference_text import answer, streets_of
 from kineplan.report.gains import gains
-from kineplan.report.headlines import SCORE, Measure, headline_table, headline_tiles, measure, size_of
+from kineplan.report.headlines import SCORE, WHOLE, headline_table, headline_tiles, measure, size_of
 from kineplan.report.modes import transit_section
 from kineplan.report.pages import Page
 from kineplan.report.sections import MAP_USE, Days
@@ -159,7 +159,6 @@ def _map(result: Difference, days: Days) -> Section:
 def _streets(result: Difference) -> Section:
     links = result.links
     others = list(result.days)[1:]
-    whole = Measure("", ",.0f")
     panels: list[Panel] = []
     for case in others:
         streets = {
@@ -176,8 +175,8 @@ def _streets(result: Difference) -> Section:
             rows = [
                 [
                     street.name,
-                    with_margin(whole, Estimate(change[street.peak], margin[street.peak]), "+"),
-                    whole(before[street.peak]),
+                    with_margin(WHOLE, Estimate(change[street.peak], margin[street.peak]), "+"),
+                    WHOLE(before[street.peak]),
                     number(sign * street.car_km, ",.0f", "+"),
                 ]
                 for street in streets[sign]

@@ -32,8 +32,13 @@ def best_plan(worth: Floats) -> Offsets:
 
 def logit_plan(worth: Floats, beta: float, chance: Floats, sizes: Floats | float = 1.0) -> Offsets:
     """SelectExpBeta: a plan's odds are exp(beta × score), times its size."""
+    return drawn(logit_odds(worth, beta, sizes), chance)
+
+
+def logit_odds(worth: Floats, beta: float, sizes: Floats | float = 1.0) -> Floats:
+    """Those of `logit_plan`; 0 for a free slot."""
     utility = beta * worth
-    return drawn(np.nan_to_num(sizes * np.exp(utility - np.fmax.reduce(utility))), chance)
+    return np.nan_to_num(sizes * np.exp(utility - np.fmax.reduce(utility)))
 
 
 def changed_plan(worth: Floats, selected: Offsets, beta: float, chances: Floats) -> Offsets:

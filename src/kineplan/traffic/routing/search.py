@@ -145,9 +145,8 @@ def find_route(
             at = first_arc
             while True:
                 if at != last_arc:
-                    _preload(
-                        ledger, graph.arcs[graph.onward[at]].link, way.time + graph.arcs[at].seconds, weights
-                    )
+                    following = graph.arcs[graph.onward[at]].link
+                    _preload(ledger, following, way.time + graph.arcs[at].seconds, weights)
                 _drive_link(ledger, way, graph.arcs[at].link, vehicle, weights, origin, destination)
                 if at == last_arc or way.cost >= most_cost:
                     break
