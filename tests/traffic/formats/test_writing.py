@@ -75,6 +75,16 @@ def test_an_export_reads_back_the_same(rich, tmp_path, rewritten):
     assert back.settings == dataclasses.replace(rich.settings, current_dialect=not rewritten)
 
 
+@pytest.mark.parametrize("mobsim", ["qsim", "hermes"])
+def test_new_settings_go_where_they_are_read_and_the_others_stay(town, tmp_path, mobsim):
+    town.set("controler", mobsim=mobsim).set("qsim", linkDynamics="SeepageQ")
+    given = town.set(mobsim, flowCapacityFactor=0.1, endTime="30:00:00").read()
+    settings = dataclasses.replace(given.settings, flow_factor=0.125, storage_factor=0.5, end_time=np.inf)
+    formats.write_scenario(dataclasses.replace(given, settings=settings), tmp_path / "out")
+    assert formats.read_scenario(tmp_path / "out").settings == settings
+    assert 'value="SeepageQ"' in (tmp_path / "out/config.xml").read_text()
+
+
 def test_the_same_plans_give_the_same_bytes(rich, tmp_path):
     for name in ("a.xml.gz", "b.xml.gz"):
         formats.write_plans(rich, rich.plans, tmp_path / name)

@@ -12,13 +12,13 @@ from kineplan.errors import InputError
 from kineplan.traffic.base.frozen import frozen
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.attributes import as_xml, other_attributes, used
+from kineplan.traffic.formats.matsim.schemas import schema_attributes
 from kineplan.traffic.formats.matsim.windows import flattened, link_of, number_of, time_of
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.model.link_changes import LinkChanges
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.windows import LinkWindows
 
-_NAMESPACE = "http://www.matsim.org/files/dtd"
 _QUANTITIES = ("flowCapacity", "freespeed", "lanes")
 LIKELY_FACTOR = 10
 """A capacity that grows by more was probably given by the hour."""
@@ -105,9 +105,7 @@ def change_events_xml(factors: LinkWindows, network: Network, given: Path | None
             value = factor * float(network.capacity[link]) / 3600
             link_id = xmlfile.escape(network.link_ids[link])
             events.append((time, f'<link refId="{link_id}"/><flowCapacity type="absolute" value="{value}"/>'))
-    yield f'{xmlfile.DECLARATION}<networkChangeEvents xmlns="{_NAMESPACE}"\n'
-    yield ' xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"\n'
-    yield f' xsi:schemaLocation="{_NAMESPACE} {_NAMESPACE}/networkChangeEvents.xsd">\n'
+    yield f"{xmlfile.DECLARATION}<networkChangeEvents {schema_attributes('networkChangeEvents')}>\n"
     for time, content in sorted(events, key=lambda event: event[0]):
         yield f'<networkChangeEvent startTime="{xmlfile.clock(time)}">{content}</networkChangeEvent>\n'
     yield "</networkChangeEvents>\n"

@@ -12,6 +12,8 @@ from kineplan.traffic.formats.matsim import edit_record
 from kineplan.traffic.formats.matsim.config import TOLLS_INSTRUCTION, module_key
 from kineplan.traffic.formats.matsim.replanning import search_parameters
 from kineplan.traffic.formats.matsim.scoring import ACTIVITY_TIMES, MODE_RATES, RATES, is_read
+from kineplan.traffic.formats.matsim.settings import settings_parameters, time_parameter
+from kineplan.traffic.formats.matsim.timetable import ROUTER_PARAMETERS
 from kineplan.traffic.model.parameters import (
     USUAL_TELEPORTS,
     WALKS,
@@ -22,6 +24,7 @@ from kineplan.traffic.model.parameters import (
 )
 from kineplan.traffic.model.replanning import Annealing, Replanning
 from kineplan.traffic.model.scenario import Scenario
+from kineplan.traffic.model.transit import RouterSettings
 from kineplan.traffic.scoring.tastes import TASTE_RATES
 
 _TOLLS_ADVICE = """ MATSim charges these tolls with its roadpricing extension and this module:
@@ -56,7 +59,7 @@ class ConfigDocument:
                     param.getparent().remove(param)
                 else:
                     param.set("value", _spelt(value))
-            if not present:
+            if not present and value is not None:
                 self._add(self._module(module), {name: value})
 
     def set_tolls(self, file: str | None) -> None:
@@ -85,22 +88,17 @@ class ConfigDocument:
         for instruction in self._root.xpath(f"processing-instruction('{TOLLS_INSTRUCTION}')"):
             self.set_tolls(names.get(instruction.text, instruction.text))
 
-    def set_settings(self, scenario: Scenario) -> None:
-        settings = scenario.settings
-        self.set("plans", activityDurationInterpretation=settings.end_rule)
-        self.set(
-            "qsim",
-            flowCapacityFactor=settings.flow_factor,
-            storageCapacityFactor=settings.storage_factor,
-            stuckTime=settings.stuck_seconds,
-            removeStuckVehicles=settings.remove_stuck,
-            insertingWaitingVehiclesBeforeDrivingVehicles=settings.departures_first,
-            startTime=_time(settings.start_time),
-            endTime=_time(settings.end_time),
-            mainMode=",".join(settings.main_modes) if settings.main_modes[1:] else None,
-            linkDynamics="PassingQ" if settings.passing else None,
-            trafficDynamics=settings.dynamics if settings.dynamics != "queue" else None,
-        )
+    def set_settings(self, scenario: Scenario, mobsim: str) -> None:
+        """Set those that differ from what the config had. `mobsim` is its `mobsim_module`."""
+        stated = settings_parameters(scenario.original.scenario.settings, mobsim) if scenario.original else {}
+        for (module, name), value in settings_parameters(scenario.settings, mobsim).items():
+            if value != stated.get((module, name)):
+                self.set(module, **{name: value})
+
+    def set_transit_router(self, router: RouterSettings) -> None:
+        for field, name in ROUTER_PARAMETERS.items():
+            value = getattr(router, field)
+            self.set("transitRouter", **{name: value if isfinite(value) else "Infinity"})
 
     def set_scoring(self, scenario: Scenario) -> None:
         """Replace all that we read of the scoring."""
@@ -222,7 +220,7 @@ class ConfigDocument:
                 parent,
                 "activityParams",
                 activityType=kind,
-                **{name: _time(getattr(activity, field)) for field, name in ACTIVITY_TIMES.items()},
+                **{name: time_parameter(getattr(activity, field)) for field, name in ACTIVITY_TIMES.items()},
                 priority=activity.priority,
                 typicalDurationScoreComputation="uniform" if activity.uniform else "relative",
                 scoringThisActivityAtAll=bool(activity.scored),
@@ -236,10 +234,6 @@ def _spelt(value: object) -> str:
     text = str(value).lower() if isinstance(value, bool) else str(value)
     xmlfile.escape(text)  # It refuses what XML cannot hold.
     return text
-
-
-def _time(seconds: float) -> str | None:
-    return xmlfile.clock(seconds) if isfinite(seconds) else None
 
 
 def _teleports(scenario: Scenario) -> dict[str, Teleport]:

@@ -18,6 +18,7 @@ from kineplan.errors import InputError
 from kineplan.traffic.base.arrays import objects
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.config import Params
+from kineplan.traffic.formats.matsim.schemas import schema_attributes
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.xmlfile import escape
 from kineplan.traffic.model.counts import ALL_MODES, MOST_VOLUME, Counts
@@ -26,8 +27,6 @@ from kineplan.traffic.model.parameters import Settings
 from kineplan.traffic.model.probes import LATEST
 
 HOUR = 3600.0
-_NAMESPACE = "http://www.matsim.org/files/dtd"
-_INSTANCE = "http://www.w3.org/2001/XMLSchema-instance"
 _ALL = "all"
 """Version 2 needs a mode. We write this for a count of several."""
 
@@ -121,11 +120,9 @@ def counts_xml(counts: Counts, settings: Settings) -> Iterator[str]:
     """The text of a file: in version 1, which every MATSim reads, if that can hold the counts."""
     is_hourly = (counts.end - counts.start == HOUR).all() and (counts.start % HOUR == 0).all()
     first_version = is_hourly and (counts.mode == ALL_MODES).all()
-    where = f'xsi:noNamespaceSchemaLocation="{_NAMESPACE}/counts_v1.xsd"'
-    if not first_version:
-        where = f'xmlns="{_NAMESPACE}" xsi:schemaLocation="{_NAMESPACE} {_NAMESPACE}/counts_v2.xsd"'
+    schema = schema_attributes("counts_v1" if first_version else "counts_v2", in_namespace=not first_version)
     yield xmlfile.DECLARATION
-    yield f'<counts xmlns:xsi="{_INSTANCE}" {where} name="counts" year="2000">\n'
+    yield f'<counts {schema} name="counts" year="2000">\n'
     modes = np.where(counts.mode == ALL_MODES, _ALL if settings.main_modes[1:] else "car", counts.mode)
     columns = counts.link, modes, counts.end - counts.start, counts.start, counts.volume, counts.station
     table = sorted(zip(*(each.tolist() for each in columns), strict=True))

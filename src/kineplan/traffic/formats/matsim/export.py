@@ -23,10 +23,11 @@ from kineplan.traffic.formats.matsim.counts import counts_xml
 from kineplan.traffic.formats.matsim.network_writing import network_xml
 from kineplan.traffic.formats.matsim.plans_writing import plans_xml
 from kineplan.traffic.formats.matsim.return_links import checked_modes, with_return_links
-from kineplan.traffic.formats.matsim.timetable import ROUTER_PARAMETERS
+from kineplan.traffic.formats.matsim.settings import mobsim_module
 from kineplan.traffic.formats.matsim.timetable_writing import (
     fleet_xml,
     new_vehicles,
+    only_departures_differ,
     schedule_xml,
     with_departures,
 )
@@ -47,6 +48,7 @@ _OWN_NAMES = (CONFIG, NETWORK, PLANS, FACILITIES, TOLLS, CHANGES)
 """These files always have these names. All others keep theirs."""
 SCHEDULE = "transitSchedule.xml.gz"
 TRANSIT_VEHICLES = "transitVehicles.xml.gz"
+COUNTS = "counts.xml.gz"
 _OWN_PARAMS = (
     "inputnetworkfile",
     "inputplansfile",
@@ -118,15 +120,14 @@ class _Export:
         self._add_facilities()
         self._add_change_events()
         self._add_tolls()
-        if not (self.as_read and scenario.settings == self.as_read.settings):
-            self.config.set_settings(scenario)
+        self.config.set_settings(scenario, mobsim_module(self.given))
         if not (self.as_read and scenario.scoring == self.as_read.scoring):
             self.config.set_scoring(scenario)
         if self.original:
             self._add_other_files()
         else:
             self.config.add_defaults(scenario)
-            self._add_timetable()
+        self._add_timetable()
         self._add_counts()
         if not (self.as_read and scenario.replanning == self.as_read.replanning):
             self.config.set_replanning(scenario)
@@ -195,36 +196,36 @@ class _Export:
             self.config.set_tolls(TOLLS)
 
     def _add_timetable(self) -> None:
-        """One that came from no file."""
-        timetable = self.scenario.timetable
-        if timetable is None:
+        """Write it whole, unless the files that were read can hold it."""
+        scenario = self.scenario
+        if scenario.timetable is None:
             return
-        settings = self.scenario.settings
-        self.files[SCHEDULE] = schedule_xml(timetable, self.scenario.network)
-        self.files[TRANSIT_VEHICLES] = fleet_xml(timetable.fleet)
-        self.config.set(
-            "transit",
-            useTransit=True,
-            transitModes=",".join(settings.transit_modes),
-            usingTransitInMobsim=None if settings.drives_transit else False,  # MATSim 12 lacks it.
-            transitScheduleFile=SCHEDULE,
-            vehiclesFile=TRANSIT_VEHICLES,
-        )
-        for field, name in ROUTER_PARAMETERS.items():
-            value = getattr(self.scenario.transit_router, field)
-            self.config.set("transitRouter", **{name: value if value < np.inf else "Infinity"})
+        if not self._keeps_transit_files():
+            schedule = schedule_xml(scenario.timetable, scenario.network)
+            self._replace_file("transit", "transitScheduleFile", SCHEDULE, schedule)
+            self._replace_file(
+                "transit", "vehiclesFile", TRANSIT_VEHICLES, fleet_xml(scenario.timetable.fleet)
+            )
+            self.config.set("transit", useTransit=True, inputScheduleCRS=None)
+        if not (self.as_read and scenario.transit_router == self.as_read.transit_router):
+            self.config.set_transit_router(scenario.transit_router)
 
     def _add_counts(self) -> None:
         """Those that the config named have been copied."""
         counts = self.scenario.counts
         if counts is None or (self.as_read and counts is self.as_read.counts):
             return
-        if given := self._given_file("counts", "inputCountsFile"):
-            self.files = {name: content for name, content in self.files.items() if content != given}
-        name = self._free_name("counts.xml.gz")
-        self.files[name] = counts_xml(counts, self.scenario.settings)
-        scale = counts.scale_under(self.scenario.settings)
-        self.config.set("counts", inputCountsFile=name, countsScaleFactor=scale, inputCRS=None)
+        settings = self.scenario.settings
+        self._replace_file("counts", "inputCountsFile", COUNTS, counts_xml(counts, settings))
+        self.config.set("counts", countsScaleFactor=counts.scale_under(settings), inputCRS=None)
+
+    def _replace_file(self, module: str, parameter: str, usual_name: str, content: Content) -> None:
+        """Have a parameter name a new file, and leave out the copy of any that it named."""
+        if given := self._given_file(module, parameter):
+            self.files = {name: each for name, each in self.files.items() if each != given}
+        name = self._free_name(usual_name)
+        self.files[name] = content
+        self.config.set(module, **{parameter: name})
 
     def _add_other_files(self) -> None:
         """Copy every other file that the config names into the one folder."""
@@ -256,12 +257,17 @@ class _Export:
                 rewritten[path] = with_copies(path, "object", persons)
         return rewritten
 
+    def _keeps_transit_files(self) -> bool:
+        timetable = self.scenario.timetable
+        as_read = self.as_read.timetable if self.as_read else None
+        return bool(timetable and as_read and only_departures_differ(as_read, timetable))
+
     def _transit_files(self) -> dict[Path, Content]:
-        """Of a timetable, only the departures and their vehicles can have changed."""
+        """Those that were read, with new departures and their vehicles."""
         timetable = self.scenario.timetable
         as_read = self.as_read.timetable if self.as_read else None
         rewritten: dict[Path, Content] = {}
-        if timetable and as_read and timetable is not as_read:
+        if timetable and as_read and timetable is not as_read and self._keeps_transit_files():
             if path := self._given_file("transit", "transitScheduleFile"):
                 self._refuse_if_changed(path)
                 rewritten[path] = with_departures(path, as_read, timetable)

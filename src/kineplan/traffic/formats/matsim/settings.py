@@ -1,7 +1,7 @@
 """The settings of the queue model in a config, and the dialect of MATSim that the config speaks."""
 
 import re
-from math import inf
+from math import inf, isfinite
 from typing import Any, get_args
 
 from kineplan.traffic.formats import xmlfile
@@ -19,7 +19,7 @@ _NEWER_THAN_2019 = {
 def read_settings(config: Config) -> Settings:
     """Where a config runs Hermes in place of QSim, the values that both have are those of Hermes."""
     qsim = config["qsim"]
-    mobsim = config["hermes"] if config["controller"].text("mobsim").lower() == "hermes" else qsim
+    mobsim = config[mobsim_module(config)]
     transit = config["transit"]
     is_current = config.has_current_names or any(
         name.lower() in config[module].values for module, names in _NEWER_THAN_2019.items() for name in names
@@ -49,6 +49,38 @@ def read_settings(config: Config) -> Settings:
         run_id=re.sub(r"[^\w.+=@ -]", "_", config["controller"].text("runId")).lstrip(".")[:100],
         current_dialect=is_current,
     )
+
+
+def settings_parameters(settings: Settings, mobsim: str) -> dict[tuple[str, str], object]:
+    """By module and name, the parameters that `read_settings` takes these values from.
+
+    One that is None is left out, as older versions of MATSim may lack it. `mobsim` is the `mobsim_module`.
+    """
+    return {
+        ("plans", "activityDurationInterpretation"): settings.end_rule,
+        (mobsim, "flowCapacityFactor"): settings.flow_factor,
+        (mobsim, "storageCapacityFactor"): settings.storage_factor,
+        (mobsim, "stuckTime"): settings.stuck_seconds,
+        ("qsim", "removeStuckVehicles"): settings.remove_stuck,
+        ("qsim", "insertingWaitingVehiclesBeforeDrivingVehicles"): settings.departures_first,
+        ("qsim", "startTime"): time_parameter(settings.start_time),
+        (mobsim, "endTime"): time_parameter(settings.end_time),
+        (mobsim, "mainMode"): ",".join(settings.main_modes) if settings.main_modes[1:] else None,
+        ("qsim", "linkDynamics"): "PassingQ" if settings.passing else None,
+        ("qsim", "trafficDynamics"): settings.dynamics if settings.dynamics != "queue" else None,
+        ("transit", "transitModes"): ",".join(settings.transit_modes) or None,
+        ("transit", "usingTransitInMobsim"): None if settings.drives_transit else False,
+    }
+
+
+def time_parameter(seconds: float) -> str | None:
+    """A time as a config has it; None if it is not set."""
+    return xmlfile.clock(seconds) if isfinite(seconds) else None
+
+
+def mobsim_module(config: Config) -> str:
+    """The module that has the capacity factors."""
+    return "hermes" if config["controller"].text("mobsim").lower() == "hermes" else "qsim"
 
 
 def uses_transit(config: Config) -> bool:

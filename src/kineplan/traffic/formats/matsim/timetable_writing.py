@@ -1,17 +1,26 @@
 """Schedule and vehicles files: whole for a timetable that code made, or else as read with new departures."""
 
 from collections.abc import Iterator
+from dataclasses import fields
 from math import isfinite
 from pathlib import Path
 
+import numpy as np
+
 from kineplan.traffic.formats import xmlfile
+from kineplan.traffic.formats.matsim.attributes import as_xml
 from kineplan.traffic.formats.matsim.copies import Copies
+from kineplan.traffic.formats.matsim.schemas import schema_attributes
 from kineplan.traffic.formats.xmlfile import escape
+from kineplan.traffic.model.attributes import Attributes
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.transit import Timetable
-from kineplan.traffic.model.vehicles import Fleet
+from kineplan.traffic.model.vehicles import Fleet, VehicleType
 
-_NAMESPACE = "http://www.matsim.org/files/dtd"
+_OF_DEPARTURES = ("departures_first", "departure_ids", "departure_time", "departure_vehicle", "fleet")
+"""The fields of a timetable that change with its departures."""
+_DOUBLE = "java.lang.Double"
+_DOOR_MODE = "org.matsim.vehicles.VehicleType$DoorOperationMode"
 
 
 def schedule_xml(timetable: Timetable, network: Network) -> Iterator[str]:
@@ -44,13 +53,11 @@ def _route_xml(timetable: Timetable, network: Network, route: int) -> Iterator[s
     yield f'<transitRoute id="{escape(timetable.route_ids[route])}">\n'
     yield f"<transportMode>{escape(timetable.route_mode[route])}</transportMode>\n<routeProfile>\n"
     for halt in range(*timetable.halts_first[route : route + 2]):
-        times = timetable.arrival_offset[halt], timetable.departure_offset[halt]
-        arrival, departure = (xmlfile.clock(time) if isfinite(time) else "" for time in times)
         yield _tag(
             "stop",
             refId=timetable.stop_ids[timetable.halt_stop[halt]],
-            arrivalOffset=arrival,
-            departureOffset=departure,
+            arrivalOffset=_time(timetable.arrival_offset[halt]),
+            departureOffset=_time(timetable.departure_offset[halt]),
             awaitDeparture=_flag(timetable.awaits_departure[halt]),
             allowBoarding="" if timetable.allows_boarding[halt] else "false",
             allowAlighting="" if timetable.allows_alighting[halt] else "false",
@@ -60,27 +67,59 @@ def _route_xml(timetable: Timetable, network: Network, route: int) -> Iterator[s
         yield _tag("link", refId=network.link_ids[link])
     yield "</route>\n<departures>\n"
     for name, time, vehicle in _departures(timetable, route):
-        yield _tag("departure", id=name, departureTime=xmlfile.clock(time), vehicleRefId=vehicle)
+        yield _tag("departure", id=name, departureTime=_time(time), vehicleRefId=vehicle)
     yield "</departures>\n</transitRoute>\n"
 
 
 def fleet_xml(fleet: Fleet) -> Iterator[str]:
-    """Version 1 of the vehicles file, which every version of MATSim reads."""
+    """The vehicles file in version 1, which every MATSim reads. A flow efficiency needs version 2."""
+    version = 1 if all(kind.flow_efficiency == 1 for kind in fleet.types) else 2
     yield xmlfile.DECLARATION
-    yield f'<vehicleDefinitions xmlns="{_NAMESPACE}" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" '
-    yield f'xsi:schemaLocation="{_NAMESPACE} {_NAMESPACE}/vehicleDefinitions_v1.0.xsd">\n'
+    yield f"<vehicleDefinitions {schema_attributes(f'vehicleDefinitions_v{version}.0')}>\n"
     for kind in fleet.types:
-        yield f'<vehicleType id="{escape(kind.name)}">\n<capacity>\n'
-        yield _tag("seats", persons=kind.places) + _tag("standingRoom", persons=0) + "</capacity>\n"
-        if isfinite(kind.top_speed):
-            yield _tag("maximumVelocity", meterPerSecond=kind.top_speed)
-        yield _tag("accessTime", secondsPerPerson=kind.boarding_seconds)
-        yield _tag("egressTime", secondsPerPerson=kind.alighting_seconds)
-        yield _tag("doorOperation", mode="parallel" if kind.parallel_doors else "serial")
-        yield _tag("passengerCarEquivalents", pce=kind.car_units) + "</vehicleType>\n"
+        yield f'<vehicleType id="{escape(kind.name)}">\n'
+        yield from _type_in_version_1(kind) if version == 1 else _type_in_version_2(kind)
+        yield "</vehicleType>\n"
     for name, number in fleet.vehicles.items():
         yield _tag("vehicle", id=name, type=fleet.types[number].name)
     yield "</vehicleDefinitions>\n"
+
+
+def _type_in_version_1(kind: VehicleType) -> Iterator[str]:
+    yield f"<capacity>\n{_tag('seats', persons=kind.places)}{_tag('standingRoom', persons=0)}</capacity>\n"
+    yield _top_speed(kind)
+    yield _tag("accessTime", secondsPerPerson=kind.boarding_seconds)
+    yield _tag("egressTime", secondsPerPerson=kind.alighting_seconds)
+    yield _tag("doorOperation", mode=_door_mode(kind))
+    yield _tag("passengerCarEquivalents", pce=kind.car_units)
+
+
+def _type_in_version_2(kind: VehicleType) -> Iterator[str]:
+    at_stops = [
+        ("accessTimeInSecondsPerPerson", _DOUBLE, str(kind.boarding_seconds)),
+        ("doorOperationMode", _DOOR_MODE, _door_mode(kind)),
+        ("egressTimeInSecondsPerPerson", _DOUBLE, str(kind.alighting_seconds)),
+    ]
+    yield as_xml(Attributes(at_stops))[1] + "\n"
+    yield _tag("capacity", seats=kind.places, standingRoomInPersons=0)
+    yield _top_speed(kind)
+    yield _tag("passengerCarEquivalents", pce=kind.car_units)
+    yield _tag("flowEfficiencyFactor", factor=kind.flow_efficiency)
+
+
+def _top_speed(kind: VehicleType) -> str:
+    return _tag("maximumVelocity", meterPerSecond=kind.top_speed) if isfinite(kind.top_speed) else ""
+
+
+def _door_mode(kind: VehicleType) -> str:
+    return "parallel" if kind.parallel_doors else "serial"
+
+
+def _time(seconds: float) -> str:
+    """Empty if there is none. Only a timetable's times may be negative."""
+    if not isfinite(seconds):
+        return ""
+    return f"-{xmlfile.clock(-seconds)}" if seconds < 0 else xmlfile.clock(seconds)
 
 
 def _tag(name: str, **values: object) -> str:
@@ -91,6 +130,20 @@ def _tag(name: str, **values: object) -> str:
 
 def _flag(value: bool) -> str:
     return "true" if value else "false"
+
+
+def only_departures_differ(as_read: Timetable, timetable: Timetable) -> bool:
+    """Whether `with_departures` and `new_vehicles` can make the files that were read say all of it."""
+    names = [field.name for field in fields(Timetable) if field.name not in _OF_DEPARTURES]
+    columns = [(getattr(as_read, name), getattr(timetable, name)) for name in names]
+    old = as_read.fleet
+    new = timetable.fleet
+    return (
+        all(np.array_equal(a, b, equal_nan=a.dtype == float) for a, b in columns)
+        and new.types == old.types
+        and new.vehicles.items() >= old.vehicles.items()
+        and set(new.vehicles.values()) == set(old.vehicles.values())
+    )
 
 
 def with_departures(path: Path, as_read: Timetable, timetable: Timetable) -> Iterator[str]:
@@ -109,7 +162,7 @@ def with_departures(path: Path, as_read: Timetable, timetable: Timetable) -> Ite
         tag = parent.tag.removesuffix("s")
         parent.clear(keep_tail=True)
         for name, time, vehicle in _departures(timetable, route):
-            values = {"id": name, "departureTime": xmlfile.clock(time), "vehicleRefId": vehicle}
+            values = {"id": name, "departureTime": _time(time), "vehicleRefId": vehicle}
             etree.SubElement(parent, tag, {key: value for key, value in values.items() if value}).tail = "\n"
     yield xmlfile.DECLARATION + etree.tostring(tree, encoding="unicode") + "\n"
 
