@@ -9,7 +9,7 @@ from xopen import xopen
 
 from kineplan import InputError
 from kineplan.outputs import write_table
-from kineplan.tables import match_keys, parse_time, read_table, read_toml, reading
+from kineplan.tables import match_keys, parse_period, parse_time, read_table, read_toml, reading
 
 COLUMNS = ["time", ("link", "link_id"), "count"]
 
@@ -187,3 +187,23 @@ def test_toml_as_windows_saves_it(saved):
 def test_toml_faults(saved, text, message):
     with pytest.raises(InputError, match=message):
         read_toml(saved(text, "p.toml"))
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"),
+    [
+        ("07:00-10:30", (7, 10.5)),
+        ("7–10", (7, 10)),
+        ("4 pm to 7 PM", (16, 19)),
+        ("10-2pm", (10, 14)),
+        ("12-2pm", (12, 14)),
+        ("16:00-7pm", (16, 19)),
+        ("4am-7pm", (4, 19)),
+        ("4-7pm", (np.nan, 19)),
+        ("4:30-7:00 p.m.", (np.nan, 19)),
+        ("700-900", (np.nan, np.nan)),
+        ("7-8-9", (np.nan, np.nan)),
+    ],
+)
+def test_a_period_is_read_unless_it_could_mean_two_things(text, hours):
+    np.testing.assert_equal(parse_period(text, bare_hours=True), 3600 * np.array(hours))

@@ -87,6 +87,12 @@ def test_new_links_are_used_and_the_copy_records_its_edits(cli, tmp_path):
     assert traffic.run(city, iterations=5).links["vol_car"].iloc[-4] > 100
 
 
+def test_a_new_link_whose_id_has_a_space_can_be_read_again(tmp_path):
+    new = {"ring road": {"from": "1", "to": "9", "speed_kmh": 80}}
+    formats.write_scenario(traffic.edit("grid-3-50", add_links=new, both_ways=True), tmp_path)
+    assert traffic.load(tmp_path).network.link_ids[-2:].tolist() == ["ring_road", "ring_road_back"]
+
+
 def test_a_headway_holds_in_each_direction_and_matsim_runs_it(shared, referee, tmp_path):
     city = traffic.load(shared / "data/matsim/pt-tutorial")
     line = city.timetable.line_ids[0]
@@ -114,6 +120,7 @@ def test_a_headway_holds_in_each_direction_and_matsim_runs_it(shared, referee, t
         (["--add-link", "a:from=2,to=3,speed=50"], "has no 'speed'"),
         (["--charge", "2"], "need a zone"),
         (["--cordon", "ZONE"], "needs a charge"),
+        (["--cordon", "ZONE", "--charge", "1", "--hours", "4-7pm"], "not of the form 07:00-10:00"),
         (["--cordon", "ZONE", "--charge", "1", "--hours", "22:00-06:00"], "Count hours past 24"),
         (["--area", __file__, "--charge", "1"], "is no GeoJSON"),
         (["--headway", "Blue:5"], "has no timetable"),

@@ -133,6 +133,8 @@ def test_the_command_refuses_before_it_writes(cli, tmp_path):
         ((few,), "Give --probe-share"),
         ((few, "--probe-share", 10), "0.1 for 10%"),
         ((few, "--until", "noon"), "is no time"),
+        ((few, "--until", 9), "--until '9' could be hours or seconds"),
+        ((few, "--until", 480), "--until '480' could be minutes or seconds"),
         ((few, "--until", 900), "--until '900' could be hours and minutes or seconds"),
         ((clash, "--probe-share", 0.1), "is an input"),
     ]:

@@ -63,10 +63,10 @@ def degree_factors(network: Network, x: Floats, y: Floats) -> Floats | None:
     across, up = np.mgrid[-1:1:5j, -1:1:5j].reshape(2, -1)
     east = network.node_x.mean() + reach * across
     north = network.node_y.mean() + reach * up
+    code, unit = crs.system_and_unit(network.crs)
     if crs.in_degrees(network):
         east = network.node_x.mean() + reach * across / np.cos(np.radians(network.node_y.mean()))
-    elif code := crs.epsg(network.crs.removesuffix(crs.FROM_FEET)):
-        unit = crs.FOOT if network.crs.endswith(crs.FROM_FEET) else 1
+    elif code:
         east, north = crs.transform(east / unit, north / unit, code, crs.WGS84)
     else:
         return None

@@ -37,6 +37,21 @@ def parse_time(text: str) -> float:
     return hours * 3600 + int(clock[2] or 0) * 60 + float((clock[3] or "0").replace(",", "."))
 
 
+def parse_period(text: str, *, bare_hours: bool = False) -> tuple[float, float]:
+    """The start and the end in 07:00-10:00 or 4 pm to 7 pm; NaN for one that is not understood.
+
+    The start in 4:00-7:00 pm could be in the morning or in the afternoon, so it is NaN too.
+    With `bare_hours`, 7-10 is 07:00-10:00.
+    """
+    parts = [part.strip() for part in re.split("[-–]|to", text.lower())]
+    if len(parts) != 2:
+        return nan, nan
+    first, last = (f"{part}:00" if bare_hours and re.fullmatch(r"\d\d?", part) else part for part in parts)
+    end = parse_time(last)
+    could_be_afternoon = "p" in last and parse_time(first) < parse_time(f"{first} pm") < end
+    return nan if could_be_afternoon else parse_time(first), end
+
+
 def readings_of(cell: str) -> dict[str, float]:
     """The number in `cell` under each decimal mark that gives one."""
     cell = " ".join(cell.replace("−", "-").split())

@@ -1,9 +1,21 @@
 """The bytes and the text of plain or compressed files, within a limit."""
 
 from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
 
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
+
+
+def files_among(*sources: object) -> tuple[Path, ...]:
+    """The full paths of the sources that are files, and not tables in memory."""
+    return tuple(Path(source).resolve() for source in sources if isinstance(source, str | PathLike))
+
+
+def has_suffix(source: object, suffix: str) -> bool:
+    """Whether `source` is a file with such a suffix, as ".xml" is one of "counts.XML.gz"."""
+    return isinstance(source, str | PathLike) and suffix in map(str.lower, Path(source).suffixes)
 
 
 def read_chunks(path: StrPath, limit: int) -> Iterator[bytes]:

@@ -89,6 +89,10 @@ class Table:
             self.reject(values == "", name, "is empty. Fill it in, or remove the row.")
         return values
 
+    def optional_text(self, name: Name) -> NDArray[np.object_]:
+        """A column of strings that may have empty cells, or be absent."""
+        return self.text(name, missing=True) if self.find(name) else np.full(len(self), "", object)
+
     def ids(self, name: Name, known: Container[str] = (), *, missing: bool = False) -> NDArray[np.object_]:
         """A column of ids. "7.0", as pandas saves a 7 in a column with gaps, is "7" unless it is `known`."""
         values = self.text(name, missing=missing)
@@ -110,6 +114,14 @@ class Table:
         self.reject(values < minimum, name, f"must be at least {minimum:g}.")
         self.reject(values > maximum, name, f"must be at most {maximum:g}.")
         return values
+
+    def optional_numbers(
+        self, name: Name, *, minimum: float = -inf, maximum: float = inf
+    ) -> NDArray[np.float64]:
+        """A column of numbers with NaN for empty cells, and for all if it is absent."""
+        if not self.find(name):
+            return np.full(len(self), nan)
+        return self.numbers(name, missing=True, minimum=minimum, maximum=maximum)
 
     def times(
         self, name: Name, *, missing: bool = False, beside: Name | None = None, minutes: bool = False

@@ -305,6 +305,7 @@ def test_an_incident_s_start_and_end_are_in_one_unit():
         ),
         (LINKS, trips(), {"day": "monday"}, "link_tod.csv, and there is none"),
         (LINKS, trips(), {"time_unit": "min"}, "--time-unit is for"),
+        (LINKS, trips(), {"profile": "4:00-7:00 pm"}, "profile '4:00-7:00 pm' is not understood"),
         (LINKS, trips(), {"profile": "7-9"}, "profile '7-9' is not understood"),
     ],
 )

@@ -9,8 +9,6 @@ Some stations take no part in any of this, so their error shows what the fit is 
 
 from collections.abc import Mapping
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +17,7 @@ from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.parallel import thread_pool
 from kineplan.progress import progress_bar
+from kineplan.tables import files_among
 from kineplan.traffic.base.arrays import Flags
 from kineplan.traffic.calibration.calibration_result import CalibrationResult
 from kineplan.traffic.calibration.capacity import FACTORS, best_factor, with_capacity
@@ -79,8 +78,7 @@ def calibrate(
             f"iterations must be from {FEWEST_ITERATIONS} to {MOST_ITERATIONS:,}, not {iterations}."
         )
     targets = {} if mode_shares is None else checked_targets(scenario, read_mode_shares(mode_shares))
-    if isinstance(mode_shares, str | PathLike):
-        scenario = scenario.with_inputs(Path(mode_shares))
+    scenario = scenario.with_inputs(*files_among(mode_shares))
     constants = Constants(scenario, targets) if targets else None
     fitted = held_out = None
     if counts is not None or demand or capacity or not targets:

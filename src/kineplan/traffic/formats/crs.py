@@ -33,6 +33,11 @@ def epsg(crs: str) -> int | None:
     return _MATSIM_NAMES.get(name)
 
 
+def system_and_unit(crs: str) -> tuple[int | None, float]:
+    """The EPSG code of a network's system, and what to divide its coordinates by to be in that system."""
+    return epsg(crs.removesuffix(FROM_FEET)), FOOT if crs.endswith(FROM_FEET) else 1.0
+
+
 def is_projected(crs: str) -> bool:
     """Whether a system is known, and is not in degrees."""
     system = _system(epsg(crs))
@@ -72,11 +77,11 @@ def for_maps(network: Network) -> tuple[Floats, Floats, int | None]:
     """The nodes as longitudes and latitudes if they are in UTM, or else as they are; and that EPSG code."""
     x = network.node_x
     y = network.node_y
-    code = epsg(network.crs.removesuffix(FROM_FEET))
+    code, unit = system_and_unit(network.crs)
     if in_degrees(network):
         return x, y, code or WGS84
-    if code and network.crs.endswith(FROM_FEET):
-        return x / FOOT, y / FOOT, code
+    if code and unit != 1:
+        return x / unit, y / unit, code
     system = _system(code)
     if code and system and system.utm_zone:
         return *transform(x, y, code, WGS84), WGS84

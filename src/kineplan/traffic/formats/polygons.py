@@ -11,7 +11,7 @@ from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.tables import read_text
 from kineplan.traffic.base.arrays import Flags, Floats
-from kineplan.traffic.formats.crs import FOOT, FROM_FEET, WGS84, epsg, transform
+from kineplan.traffic.formats.crs import WGS84, epsg, system_and_unit, transform
 from kineplan.traffic.model.network import Network
 
 MOST_BYTES = 20_000_000
@@ -71,10 +71,9 @@ def _ring(points: Any) -> Floats:
 
 
 def _nodes_in(network: Network, system: int | None) -> tuple[Floats, Floats]:
-    own = epsg(network.crs.removesuffix(FROM_FEET))
+    own, unit = system_and_unit(network.crs)
     if not (own and system):
         return network.node_x, network.node_y
-    unit = FOOT if network.crs.endswith(FROM_FEET) else 1.0
     return transform(network.node_x / unit, network.node_y / unit, own, system)
 
 

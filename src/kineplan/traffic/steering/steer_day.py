@@ -9,8 +9,6 @@ A fourth day, without the incidents, shows what they cost.
 """
 
 from collections.abc import Callable
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +16,7 @@ import numpy as np
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.progress import progress_bar
+from kineplan.tables import files_among
 from kineplan.traffic.formats import read_incidents
 from kineplan.traffic.loading import load
 from kineplan.traffic.model.checks import check_windows
@@ -128,7 +127,4 @@ def _load_incidents(
     if isinstance(incidents, LinkWindows):
         check_windows(incidents, scenario.network, "incidents", least=0)
         return scenario, incidents
-    windows = read_incidents(incidents, scenario.network)
-    if isinstance(incidents, str | PathLike):
-        scenario = scenario.with_inputs(Path(incidents))
-    return scenario, windows
+    return scenario.with_inputs(*files_among(incidents)), read_incidents(incidents, scenario.network)

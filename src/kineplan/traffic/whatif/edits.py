@@ -9,6 +9,7 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
+from kineplan.tables import files_among
 from kineplan.traffic import formats
 from kineplan.traffic.base.arrays import Offsets
 from kineplan.traffic.builtin import MOST_PEOPLE
@@ -106,8 +107,7 @@ def edit(
         city = select_persons(city, persons).with_notes(
             f"{len(city.population):,} persons are now {len(persons):,}."
         )
-    files = (change, add_links, incidents, tolls, cordon, area)
-    city = city.with_inputs(*(Path(each) for each in files if isinstance(each, str | Path)))
+    city = city.with_inputs(*files_among(change, add_links, incidents, tolls, cordon, area))
     return replace(city, edits=given.edits + city.notes[len(given.notes) :])
 
 

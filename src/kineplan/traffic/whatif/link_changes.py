@@ -10,6 +10,7 @@ import numpy as np
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.tables import read_table
+from kineplan.traffic.formats.tabular.link_column import LINK
 from kineplan.traffic.model.network import Network, without_modes
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ _LIMITS = {
     "lanes": (0, 100),
     **dict.fromkeys(SPEEDS, (0.1, 1000)),
 }
-_LINK = ("link", "link_id")
 
 
 def changed_network(
@@ -95,19 +95,19 @@ def _check(link: str, values: Values) -> None:
 
 
 def _read_changes(source: "StrPath | pd.DataFrame", network: Network) -> list[tuple[str, Values]]:
-    table = read_table(source, [_LINK], label="changes")
+    table = read_table(source, [LINK], label="changes")
     columns = {
         name: table.numbers(name, missing=True, minimum=low, maximum=high)
         for name, (low, high) in _LIMITS.items()
         if table.find(name)
     }
     # Any other column might be a change that was misspelt, and must not be passed over.
-    if others := set(table.names) - {"", table.find(_LINK), *map(table.find, ["note", *columns])}:
+    if others := set(table.names) - {"", table.find(LINK), *map(table.find, ["note", *columns])}:
         fix = f"The columns are link, note, {', '.join(_LIMITS)}."
         raise InputError(f"{table.source}: cannot change {listed(sorted(others))}. {fix}")
     rows = [
         (link, {name: float(column[row]) for name, column in columns.items() if not np.isnan(column[row])})
-        for row, link in enumerate(table.ids(_LINK, network.link_index))
+        for row, link in enumerate(table.ids(LINK, network.link_index))
     ]
     if not any(values for _, values in rows):
         raise InputError(f"{table.source}: no row has a new value. Give any of {', '.join(_LIMITS)}.")

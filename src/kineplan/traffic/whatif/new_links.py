@@ -12,6 +12,8 @@ from kineplan.outputs import StrPath
 from kineplan.tables import Name, Table, read_table
 from kineplan.traffic.base.arrays import Floats, Indices, objects
 from kineplan.traffic.formats.crs import in_degrees
+from kineplan.traffic.formats.network_checks import spaceless
+from kineplan.traffic.formats.tabular.link_table import LANE_CAPACITY
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.whatif.link_changes import SPEEDS, listed
 
@@ -20,8 +22,6 @@ if TYPE_CHECKING:
 
 NewLinks: TypeAlias = "Mapping[str, Mapping[str, Any]] | StrPath | pd.DataFrame"
 
-LANE_CAPACITY = 1800.0
-"""Cars an hour, where a link's capacity is not given."""
 BACK = "_back"
 """Ends the id of the link that runs the other way."""
 _LINK = ("link", "link_id", "id")
@@ -34,7 +34,7 @@ def with_new_links(
 ) -> tuple[Network, list[str]]:
     """The network with more links after its own, and notes on them."""
     table = _table(links)
-    ids = table.ids(_LINK)
+    ids = spaceless(table.ids(_LINK))
     network, start, end = _with_nodes(network, table)
     beeline = np.hypot(
         network.node_x[end] - network.node_x[start], network.node_y[end] - network.node_y[start]
@@ -44,7 +44,7 @@ def with_new_links(
     speeds = np.array([_numbers(table, name, 0.1, np.nan) * unit for name, unit in SPEEDS.items()])
     table.reject((~np.isnan(speeds)).sum(axis=0) != 1, _LINK, f"needs one of {', '.join(SPEEDS)}.")
     lanes = _numbers(table, "lanes", 0.1, 1.0)
-    given_modes = table.text("modes", missing=True) if table.find("modes") else objects("", len(ids))
+    given_modes = table.optional_text("modes")
     usual = {
         mode for modes in set(network.modes[network.open_to_any(main_modes)]) for mode in modes.split(",")
     }
@@ -67,7 +67,8 @@ def with_new_links(
     grown: dict[str, Any] = {
         name: np.append(getattr(network, name), column) for name, column in columns.items()
     }
-    return replace(network, **grown), _notes(replace(network, **grown), len(network.link_ids))
+    larger = replace(network, **grown)
+    return larger, _notes(larger, len(network.link_ids))
 
 
 def _table(links: NewLinks) -> Table:
@@ -85,9 +86,7 @@ def _table(links: NewLinks) -> Table:
 
 
 def _numbers(table: Table, name: str, least: float, default: Floats | float) -> Floats:
-    values = np.full(len(table.lines), np.nan)
-    if table.find(name):
-        values = table.numbers(name, missing=True, minimum=least, maximum=1e9)
+    values = table.optional_numbers(name, minimum=least, maximum=1e9)
     return np.where(np.isnan(values), default, values)
 
 

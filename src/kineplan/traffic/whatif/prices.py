@@ -25,7 +25,6 @@ FIRST_SHARE = 0.15
 """Of the iterations. Until then the queues are those of the given plans, which may be far from any rest."""
 STEP = 0.15
 """The share of the way to the harm by which a price moves."""
-HARM_SHARE = 1.0
 MOST_LOAD = 0.9
 SMOOTHING = 1800.0
 """The seconds, as a standard deviation, over which queues are averaged where few vehicles pass."""
@@ -54,7 +53,7 @@ def adapted_tolls(search: Coevolution, seconds: int, advance: Callable[[float], 
             links, harm = _harm(scenario, days, seconds)
             prices = np.pad(prices, ((0, 0), (0, max(0, harm.shape[1] - prices.shape[1]))))
             prices *= 1 - STEP
-            prices[links, : harm.shape[1]] += STEP * HARM_SHARE * harm
+            prices[links, : harm.shape[1]] += STEP * harm
             search.set_tolls(_as_windows(prices, seconds, per_second))
     return search.scenario.tolls
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
-from kineplan.tables import parse_time
+from kineplan.tables import parse_period
 from kineplan.traffic.formats.polygons import nodes_inside
 from kineplan.traffic.formats.xmlfile import clock
 from kineplan.traffic.model.scenario import Scenario
@@ -56,10 +56,9 @@ def _spans(hours: str | Iterable[str]) -> list[tuple[float, float]]:
     """Those of texts such as "7:00-10:00" and "7-10,16-19", in order."""
     spans = []
     for text in re.split("[,;]", hours if isinstance(hours, str) else ",".join(hours)):
-        parts = [part.strip() for part in re.split("[-–]|to", text)]
-        times = [parse_time(f"{part}:00" if part.isdecimal() and len(part) < 3 else part) for part in parts]
-        if len(times) == 2 and times[0] < times[1]:
-            spans.append((times[0], times[1]))
+        start, end = parse_period(text, bare_hours=True)
+        if start < end:
+            spans.append((start, end))
         elif text.strip():
             raise InputError(f"The hours {text!r} are not of the form 07:00-10:00. Count hours past 24.")
     spans.sort()

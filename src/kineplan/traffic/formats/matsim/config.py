@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from math import isfinite, isnan, nan
+from math import inf, isfinite, isnan, nan
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -88,6 +88,16 @@ class Params:
         wanted = "a number above 0" if positive else "a number"
         self.reject(name, f"{text!r} must be {wanted}, with a point for decimals.")
         return default
+
+    def amount(self, name: str, default: float, *, finite: bool = False) -> float:
+        """A number from 0 up, which may be "Infinity" unless it must be `finite`."""
+        if self.text(name).lower() == "infinity" and not finite:
+            return inf
+        value = self.number(name, default)
+        if value < 0 and value != default:
+            self.reject(name, f"{self.text(name)!r} must be 0 or more.")
+            return default
+        return value
 
     def time(self, name: str, default: float = nan) -> float:
         try:

@@ -49,19 +49,19 @@ def read_replanning(given: Config) -> Replanning:
         strategies=usual.strategies,
         memory=_count(module, "maxAgentPlanMemorySize", usual.memory),
         remover=_NAMES.get(remover.lower(), remover),
-        innovation=_amount(module, "fractionOfIterationsToDisableInnovation", usual.innovation),
+        innovation=module.amount("fractionOfIterationsToDisableInnovation", usual.innovation),
         first_iteration=_count(controller, "firstIteration", 0),
         last_iteration=None if last < 0 else last,
         beta=scoring.number("brainExpBeta", usual.beta),
         path_size_beta=scoring.number("pathSizeLogitBeta", usual.path_size_beta),
         learning_rate=scoring.number("learningRate", usual.learning_rate),
-        averaging=_amount(scoring, "fractionOfIterationsToStartScoreMSA", inf),
+        averaging=scoring.amount("fractionOfIterationsToStartScoreMSA", inf),
         annealing=_annealing(config["replanningAnnealer"]),
         mutation=_mutation(config["timeAllocationMutator"], usual.mutation, given.has_current_names),
         subtours=_subtours(config["subtourModeChoice"]),
         mode_change=_mode_change(config["changeMode"]),
         bin_seconds=config["travelTimeCalculator"].number("travelTimeBinSize", 900.0, positive=True),
-        routing_randomness=_amount(config["routing"], "routingRandomness", 3.0 * given.has_current_names),
+        routing_randomness=config["routing"].amount("routingRandomness", 3.0 * given.has_current_names),
     )
     try:
         problems.stop_if_any()
@@ -126,25 +126,14 @@ def _strategy(params: Params, name: str, weight: str, subpopulation: str, disabl
     last = params.number(disable_after, -1)
     return Strategy(
         _NAMES.get(text.lower(), text),
-        _amount(params, weight, 0.0, finite=True),
+        params.amount(weight, 0.0, finite=True),
         params.text(subpopulation),
         last if last >= 0 else inf,
     )
 
 
-def _amount(params: Params, name: str, default: float, *, finite: bool = False) -> float:
-    """A number from 0 up."""
-    if params.text(name).lower() == "infinity" and not finite:
-        return inf
-    value = params.number(name, default)
-    if value < 0 and value != default:
-        params.reject(name, f"{params.text(name)!r} must be 0 or more.")
-        return default
-    return value
-
-
 def _count(params: Params, name: str, default: int) -> int:
-    return int(_amount(params, name, default, finite=True))
+    return int(params.amount(name, default, finite=True))
 
 
 def _listed(params: Params, name: str, default: tuple[str, ...]) -> tuple[str, ...]:
@@ -179,7 +168,7 @@ def _mutation(module: Params, usual: TimeMutation, is_current: bool) -> TimeMuta
     """Only today's MATSim ends no activity after midnight."""
     latest = module.time if ":" in module.text("latestActivityEndTime") else module.number
     return TimeMutation(
-        range=_amount(module, "mutationRange", usual.range, finite=True),
+        range=module.amount("mutationRange", usual.range, finite=True),
         affects_duration=module.flag("mutationAffectsDuration", True),
         step=module.number("mutationRangeStep", 1.0, positive=True),
         around_given=module.flag("mutateAroundInitialEndTimeOnly"),
@@ -195,8 +184,8 @@ def _subtours(module: Params) -> SubtourChoice:
         chain_based=_listed(module, "chainBasedModes", usual.chain_based),
         considers_car=module.flag("considerCarAvailability"),
         behaviour=behaviour,
-        single_trip_share=_amount(module, "probaForRandomSingleTripMode", 0.0),
-        same_place_metres=_amount(module, "coordDistance", 0.0),
+        single_trip_share=module.amount("probaForRandomSingleTripMode", 0.0),
+        same_place_metres=module.amount("coordDistance", 0.0),
     )
 
 

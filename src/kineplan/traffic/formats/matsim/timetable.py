@@ -1,7 +1,7 @@
 """Reading MATSim's transit schedule, versions 1 and 2, and the settings of its transit router."""
 
 from collections import defaultdict
-from math import inf, isnan, nan
+from math import isnan, nan
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -50,17 +50,9 @@ def read_timetable(path: Path, network: Network, fleet: Fleet, problems: Problem
 
 def read_router_settings(params: Params) -> RouterSettings:
     """The settings in a config's `transitRouter` module."""
-
-    def amount(name: str, default: float) -> float:
-        value = inf if params.text(name) == "Infinity" else params.number(name, default)
-        if value < 0:
-            params.reject(name, f"{params.text(name)!r} must be 0 or more.")
-            return default
-        return value
-
     usual = RouterSettings()
     return RouterSettings(
-        **{field: amount(name, getattr(usual, field)) for field, name in ROUTER_PARAMETERS.items()}
+        **{field: params.amount(name, getattr(usual, field)) for field, name in ROUTER_PARAMETERS.items()}
     )
 
 

@@ -57,7 +57,7 @@ _EXTENSIONS = (
 def unmodelled(config: Config, steps: Steps, scenario: Scenario) -> Iterator[str]:
     """A note for each such setting."""
     used = {steps.modes[mode] for mode in np.unique(steps.mode[steps.legs])}
-    yield from _of_queue_model(config, scenario, used)
+    yield from _of_queue_model(config, used)
     yield from _of_routing(config, steps, scenario, used)
     for module in _EXTENSIONS:
         if config[module].values or config[module].sets:
@@ -69,7 +69,7 @@ def unmodelled(config: Config, steps: Steps, scenario: Scenario) -> Iterator[str
         yield f"{endless.sum():,} {what}. The first is of person {person!r}."
 
 
-def _of_queue_model(config: Config, scenario: Scenario, used: set[str]) -> Iterator[str]:
+def _of_queue_model(config: Config, used: set[str]) -> Iterator[str]:
     qsim = config["qsim"]
     for module, name, modelled, instead in _FIXED:
         if (value := config[module].text(name, modelled)).lower() != modelled.lower():

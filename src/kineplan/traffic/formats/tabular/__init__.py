@@ -12,6 +12,9 @@
     time_of_day  GMNS's changes to links during the day
     incidents    `read_incidents`
     probes       `read_probes`
+    counts       `read_counts`
+    link_column  the links that those three name
+    mode_shares  `read_mode_shares`
 
 A column may have any of several names, which are listed in tuples. Faults are gathered in a `Problems`, so
 that one run names many, and so are notes on whatever had to be assumed.

@@ -8,11 +8,11 @@ import numpy as np
 
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
-from kineplan.tables import Table, read_table
+from kineplan.tables import Table, files_among, has_suffix, read_table
 from kineplan.traffic.base.arrays import Floats, Offsets, objects
 from kineplan.traffic.formats.matsim.counts import HOUR, counts_of_file
-from kineplan.traffic.formats.network_checks import spaceless
 from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.formats.tabular.link_column import LINK, link_numbers
 from kineplan.traffic.model.counts import ALL_MODES, MOST_VOLUME, Counts
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.probes import LATEST
@@ -20,7 +20,6 @@ from kineplan.traffic.model.probes import LATEST
 if TYPE_CHECKING:
     import pandas as pd
 
-_LINK = ("link", "link_id")
 _START = ("time", "start", "start_time")
 _END = ("end", "end_time")
 _VOLUME = ("volume", "count", "counted")
@@ -38,14 +37,12 @@ def read_counts(source: "StrPath | pd.DataFrame", network: Network, *, scale: fl
         network: The network whose links were counted.
         scale: How many real vehicles a simulated one stands for. By default, 1 ÷ the scenario's flow factor.
     """
-    inputs = (Path(source).resolve(),) if isinstance(source, str | Path) else ()
-    if inputs and ".xml" in map(str.lower, Path(str(source)).suffixes):
+    inputs = files_among(source)
+    if has_suffix(source, ".xml"):
         return replace(counts_of_file(Path(str(source)), Problems()), scale=scale, inputs=inputs)
     problems = Problems()
-    table = read_table(source, [_LINK, _START, _VOLUME], report=problems.fault, label="counts")
-    ids = spaceless(table.ids(_LINK, network.link_index))
-    link = np.array([network.link_index.get(each, -1) for each in ids], np.int64)
-    table.reject((link < 0) & (ids != ""), _LINK, "is not in the network. Correct or remove it.")
+    table = read_table(source, [LINK, _START, _VOLUME], report=problems.fault, label="counts")
+    link = link_numbers(table, network)
     start = table.times(_START, beside=_END, minutes=True)
     table.reject(
         start >= LATEST,
@@ -53,22 +50,20 @@ def read_counts(source: "StrPath | pd.DataFrame", network: Network, *, scale: fl
         f"is after the limit of {LATEST // 3600} hours. Count from the day's midnight.",
     )
     volume = table.numbers(_VOLUME, missing=True, minimum=0, maximum=MOST_VOLUME)
-    mode = objects(ALL_MODES, len(table))
-    if table.find("mode"):
-        mode = objects(each.lower() for each in table.text("mode", missing=True))
-    station = table.text(_STATION, missing=True) if table.find(_STATION) else objects("", len(table))
+    mode = objects(each.lower() or ALL_MODES for each in table.optional_text("mode"))
+    station = table.optional_text(_STATION)
     problems.stop_if_any()
     if np.isnan(volume).all():
         raise InputError(f"{table.source}: there is no volume under the header.")
     modes, mode_number = np.unique(mode, return_inverse=True)
-    series = link * len(modes) + mode_number
+    series = link.astype(np.int64) * len(modes) + mode_number
     end = _given_ends(table, start) if table.find(_END) else _implied_ends(table, series, start, problems)
     problems.stop_if_any()
     rows = np.lexsort((start, series))
     rows = _without_repeats(table, rows[~np.isnan(volume[rows])], series, np.array([start, end, volume]))
     problems.stop_if_any()
     return Counts(
-        link=objects(ids)[rows],
+        link=network.link_ids[link[rows]],
         station=station[rows],
         mode=mode[rows],
         start=start[rows],

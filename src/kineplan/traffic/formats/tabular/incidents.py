@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kineplan.outputs import StrPath
-from kineplan.tables import read_table
+from kineplan.tables import has_suffix, read_table
 from kineplan.traffic.formats.matsim.change_events import change_windows
 from kineplan.traffic.formats.matsim.windows import read_strictly
-from kineplan.traffic.formats.network_checks import spaceless
 from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.formats.tabular.link_column import LINK, link_numbers
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.windows import LinkWindows
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_LINK = ("link", "link_id")
 _START = ("start", "start_time")
 _END = ("end", "end_time")
 _FACTOR = ("capacity_factor", "factor")
@@ -32,13 +31,11 @@ def read_incidents(source: "StrPath | pd.DataFrame", network: Network) -> LinkWi
             If its name has ".xml", a file of MATSim's network change events.
         network: Whose links it names.
     """
-    if isinstance(source, str | Path) and ".xml" in map(str.lower, Path(source).suffixes):
-        return read_strictly(change_windows, Path(source), network)
+    if has_suffix(source, ".xml"):
+        return read_strictly(change_windows, Path(str(source)), network)
     problems = Problems()
-    table = read_table(source, [_LINK, _START, _END, _FACTOR], report=problems.fault, label="incidents")
-    ids = table.ids(_LINK, network.link_index)
-    link = np.array([network.link_index.get(each, -1) for each in spaceless(ids)], dtype=np.int32)
-    table.reject((link < 0) & (ids != ""), _LINK, "is not in the network. Correct or remove it.")
+    table = read_table(source, [LINK, _START, _END, _FACTOR], report=problems.fault, label="incidents")
+    link = link_numbers(table, network)
     start = table.times(_START, beside=_END, minutes=True)
     end = table.times(_END, missing=True, beside=_START, minutes=True)
     end = np.nan_to_num(end, nan=inf, posinf=inf)

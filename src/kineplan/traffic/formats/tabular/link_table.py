@@ -154,7 +154,7 @@ def read_roads(
         network = lay_out(network)
 
     number_ids(network.link_ids, lambda i: link(row[i]), problems)
-    if links.find("toll") and (links.numbers("toll", missing=True) > 0).any():
+    if (links.optional_numbers("toll") > 0).any():
         problems.notes.append(
             f"{links.source}: the column toll is not read. Give tolls as a road-pricing file."
         )

@@ -17,12 +17,12 @@ import numpy as np
 from kineplan.errors import InputError
 from kineplan.outputs import StrPath
 from kineplan.progress import progress_bar
-from kineplan.tables import read_table
-from kineplan.traffic.base.arrays import Floats
+from kineplan.tables import files_among, has_suffix, read_table
+from kineplan.traffic.base.arrays import Floats, ranges
 from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.windows import time_of
-from kineplan.traffic.formats.network_checks import spaceless
 from kineplan.traffic.formats.problems import Problems
+from kineplan.traffic.formats.tabular.link_column import LINK, link_numbers
 from kineplan.traffic.model.network import Network
 from kineplan.traffic.model.probes import LATEST, MINUTE, MOST_PROBES, Probes, check_share, minutes_between
 
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 
 Absent = Literal["auto", "zero", "unknown"]
 """What it means that a link has no row at one of a table's times."""
-_LINK = ("link", "link_id")
-"""The names that the column of links may have."""
 _COUNT = ("count", "probes")
 """The column of counts."""
 _SHARE = ("share", "probe_share")
@@ -65,17 +63,15 @@ def read_probes(
     share = share if share is None else check_share(share)
     if absent not in ("auto", "zero", "unknown"):
         raise InputError(f'absent must be "auto", "zero" or "unknown", not {absent!r}.')
-    if isinstance(source, str | Path) and ".xml" in map(str.lower, Path(source).suffixes):
-        return _sample_events(Path(source), network, share or 0.1, seed)
+    if has_suffix(source, ".xml"):
+        return _sample_events(Path(str(source)), network, share or 0.1, seed)
     problems = Problems()
-    table = read_table(source, ["time", _LINK, _COUNT], report=problems.fault, label="probes")
+    table = read_table(source, ["time", LINK, _COUNT], report=problems.fault, label="probes")
     time = table.times("time")
-    ids = spaceless(table.ids(_LINK, network.link_index))
     table.reject(
         time > LATEST, "time", f"is after the limit of {LATEST // 3600} hours. Count from the day's midnight."
     )
-    link = np.array([network.link_index.get(each, -1) for each in ids], dtype=np.int32)
-    table.reject((link < 0) & (ids != ""), _LINK, "is not in the network. Correct or remove it.")
+    link = link_numbers(table, network)
     count = table.numbers(_COUNT, missing=True, minimum=0, maximum=MOST_PROBES)
     table.reject(
         count > np.floor(count), _COUNT, "is not a whole number. Give the probes on the link at that time."
@@ -110,7 +106,6 @@ def read_probes(
                 f"{table.source} lists no zero, so its links count as having no probe at those of its times "
                 "at which they have no row. If those are gaps in the data, use --absent unknown."
             )
-    inputs = (Path(source).resolve(),) if isinstance(source, str | Path) else ()
     return Probes(
         times=times,
         time=time[order],
@@ -119,7 +114,7 @@ def read_probes(
         complete=complete,
         share=share,
         notes=tuple(notes),
-        inputs=inputs,
+        inputs=files_among(source),
     )
 
 
@@ -135,14 +130,14 @@ def _sample_events(path: Path, network: Network, share: float, seed: int) -> Pro
     left = (stays[:, 2] // MINUTE).astype(np.int64)
     # List each stay once for every whole minute that it covers, and count by minute and link.
     counted = np.maximum(0, left - entered)
-    minute = np.repeat(entered + 1 + counted - np.cumsum(counted), counted) + np.arange(counted.sum())
+    minute = ranges(entered + 1, counted)
     cells, count = np.unique(minute * len(network.link_ids) + np.repeat(link, counted), return_counts=True)
     minute, link = np.divmod(cells, len(network.link_ids))
     # Where the file stops, so do the counts: the day may still be under way.
     times = minutes_between(first, last)
     return Probes(
         times=times[times <= max(last, times[0])],
-        time=MINUTE * minute,
+        time=MINUTE * minute.astype(float),
         link=link.astype(np.int32),
         count=count.astype(float),
         complete=np.ones(len(network.link_ids), np.bool_),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kineplan.errors import InputError
-from kineplan.tables import Table, read_table
+from kineplan.tables import Table, files_among, read_table
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.tabular import gmns, tntp
 from kineplan.traffic.formats.tabular.link_table import FROM, NODE_ID, TO, X, Y
@@ -25,8 +25,7 @@ class Sources(NamedTuple):
     @property
     def files(self) -> tuple[Path, ...]:
         """Those that are files."""
-        every = (self.links, self.nodes, self.trips, *self.folder)
-        return tuple(dict.fromkeys(Path(each) for each in every if isinstance(each, str | os.PathLike)))
+        return tuple(dict.fromkeys(files_among(self.links, self.nodes, self.trips, *self.folder)))
 
 
 class Tables(NamedTuple):

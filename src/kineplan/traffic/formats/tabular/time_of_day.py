@@ -89,7 +89,7 @@ def read_link_tod(
     when = f"on a {DAYS[today].title()}" + ("" if day else ". --day changes this")
     problems.notes.append(f"{path}: {in_force:,} of {len(table):,} rows change a capacity {when}.")
     for name in ("free_speed", "toll"):
-        if (_optional_numbers(table, name) > 0).any():
+        if (table.optional_numbers(name, minimum=0) > 0).any():
             problems.notes.append(f"{path}: the column {name} is not read.")
     return link_windows([window[:4] for window in windows])
 
@@ -168,14 +168,14 @@ def _factors(table: Table, row: np.ndarray, link: np.ndarray, roads: Roads, grou
     """For each pair, the share of the link's capacity that cars have. An empty cell changes nothing."""
     network = roads.network
     car = network.car[link]
-    lanes = _optional_numbers(table, "lanes")[row]
-    capacity = _optional_numbers(table, "capacity")[row]
+    lanes = table.optional_numbers("lanes", minimum=0)[row]
+    capacity = table.optional_numbers("capacity", minimum=0)[row]
     usual_lanes = np.where(network.lanes > 0, network.lanes, 1)[link]
     usual_capacity = np.where(network.capacity > 0, network.capacity, 1)[link]
     lanes_now = np.where(np.isnan(lanes), usual_lanes, lanes)
     stated = capacity * lanes_now if roads.capacity_per_lane else capacity * (lanes_now > 0)
     factor = np.where(np.isnan(capacity), lanes_now / usual_lanes, stated / usual_capacity)
-    factor[_optional_numbers(table, "free_speed")[row] == 0] = 0
+    factor[table.optional_numbers("free_speed", minimum=0)[row] == 0] = 0
     opens = (network.capacity[link] == 0) & ((lanes > 0) | (capacity > 0))
     if table.find(USES):
         says_uses = (table.text(USES, missing=True) != "")[row]
@@ -186,10 +186,6 @@ def _factors(table: Table, row: np.ndarray, link: np.ndarray, roads: Roads, grou
     opening = np.isin(np.arange(len(table)), row[opens & ~car & (factor > 0)])
     table.reject(opening, "link_id", f"is closed to cars, and cannot be opened for a time. {fix}")
     return np.where(car, factor, 1.0)
-
-
-def _optional_numbers(table: Table, name: str) -> Floats:
-    return table.numbers(name, missing=True, minimum=0) if table.find(name) else np.full(len(table), np.nan)
 
 
 def _spans(period: _Period, today: int, horizon: float) -> list[tuple[float, float]]:

@@ -10,7 +10,6 @@ each: the median speed must be that of a road, and the lengths must fit the coor
 than one pair of units, or none, the import stops.
 """
 
-import os
 import re
 from itertools import product
 from pathlib import Path
@@ -19,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.tables import MAX_TABLE_BYTES, Table, loose, read_text
+from kineplan.tables import MAX_TABLE_BYTES, Table, has_suffix, loose, read_text
 from kineplan.traffic.base.arrays import Flags, Floats, Objects
 from kineplan.traffic.formats.problems import Problems
 from kineplan.traffic.formats.tabular.link_table import read_roads
@@ -51,7 +50,7 @@ class _File(NamedTuple):
 
 def is_tntp(source: Any) -> bool:
     """Whether `source` is the path of a TNTP file."""
-    return isinstance(source, str | os.PathLike) and ".tntp" in map(str.lower, Path(source).suffixes)
+    return has_suffix(source, ".tntp")
 
 
 def find_network(folder: Path) -> Path | None:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.errors import InputError
-from kineplan.tables import Table, loose, parse_time
+from kineplan.tables import Table, loose, parse_period
 from kineplan.traffic.base.arrays import Floats, Indices
 from kineplan.traffic.formats.matsim.population import MAX_PERSONS
 from kineplan.traffic.formats.problems import Problems
@@ -109,8 +109,7 @@ def _draw_departures(profile: str, count: int, random: np.random.Generator) -> F
     windows = []
     for part in re.split(r"[,;]", profile):
         span, _, weight = part.partition("=")
-        start, _, end = span.replace("–", "-").partition("-")
-        windows.append((parse_time(start), parse_time(end), number(weight or "1")))
+        windows.append((*parse_period(span), number(weight or "1")))
     starts, ends, weights = np.array(windows).T
     if not ((starts <= ends) & (ends <= MAX_SECONDS) & (weights > 0) & (weights < np.inf)).all():
         example = "Write it as 07:00-09:00, or with weights as 07:00-08:00=3,08:00-09:00=1."
