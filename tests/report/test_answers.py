@@ -10,6 +10,7 @@ from kineplan.report.appraisal import with_margin
 from kineplan.report.gains import gains
 from kineplan.report.headlines import MEASURES
 from kineplan.report.streets import gaining_streets
+from kineplan.traffic import formats
 from kineplan.traffic.model.attributes import STRING, Attributes
 from kineplan.traffic.model.network import NetworkAttributes
 from kineplan.traffic.records.transit_loads import transit_loads
@@ -62,6 +63,14 @@ def test_a_change_within_its_margin_names_no_street():
 )
 def test_no_margin_reads_as_zero(margin, text):
     assert with_margin(MEASURES["mean_trip_min"], Estimate(6.812, margin)) == text
+
+
+def test_the_answer_of_a_diff_names_the_mode_whose_share_changes_most():
+    town = traffic.load("bustown")
+    # One person in four has no car. Of the drivers, two in three stay at home.
+    fewer_drivers = formats.select_persons(town, np.flatnonzero(np.arange(2000) % 4 < 2))
+    result = traffic.diff({"all": town, "fewer": fewer_drivers}, epochs=0, seeds=2, progress=False)
+    assert "The share of trips by car goes from 75.0% to 50.0%." in report.page(result).sections[0].text
 
 
 def test_one_person_is_singular():

@@ -8,7 +8,7 @@ import typer
 from kineplan.cli.counts import CountScale, CountsFile
 from kineplan.cli.options import OUT, Out, Seed, Threads, option
 from kineplan.cli.scenarios import Download, Name, PlansFile
-from kineplan.cli.traffic_runs import deliver, prepare
+from kineplan.cli.traffic_runs import deliver, prepare, print_new_notes
 
 
 def calibrate(
@@ -62,7 +62,6 @@ def calibrate(
         seed=seed,
         threads=threads,
     )
-    for note in result.scenario.notes[len(city.notes) :]:
-        print(f"note: {note}")
+    print_new_notes(result.scenario, city.notes)
     deliver(result, out)
     print("That folder is the calibrated scenario.")

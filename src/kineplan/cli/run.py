@@ -1,19 +1,15 @@
 """The command that runs MATSim's search."""
 
-from collections.abc import Collection
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from kineplan.cli.counts import CountScale, CountsFile
 from kineplan.cli.options import OUT, Out, Seed, Threads, option
 from kineplan.cli.scenarios import Download, Name, PlansFile
-from kineplan.cli.traffic import Events, GeoJson, TollsFile, day_files, on_request
-from kineplan.cli.traffic_runs import checkpoint_in, deliver, end_search, prepare
-
-if TYPE_CHECKING:
-    from kineplan.traffic import Scenario
+from kineplan.cli.traffic import Events, GeoJson, Resume, TollsFile, day_files, on_request
+from kineplan.cli.traffic_runs import checkpoint_in, deliver, end_search, prepare, print_new_notes
 
 
 class StrategySet(StrEnum):
@@ -44,7 +40,7 @@ def run(
     count_scale: CountScale = None,
     events: Events = False,
     geojson: GeoJson = False,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")] = False,
+    resume: Resume = False,
     out: Out = OUT,
     seed: Seed = 0,
     threads: Threads = None,
@@ -83,10 +79,3 @@ def run(
     print_new_notes(result.scenario, city.notes)
     deliver(result, out, *on_request(result.after, events, geojson))
     end_search(result, checkpoint)
-
-
-def print_new_notes(scenario: "Scenario", printed: Collection[str]) -> None:
-    """Those that a search has added to its scenario."""
-    for note in scenario.notes:
-        if note not in printed:
-            print(f"note: {note}")

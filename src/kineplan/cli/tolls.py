@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from kineplan.cli.options import OUT, Out, Seed, Threads, option
-from kineplan.cli.run import Shift, Strategies, StrategySet, print_new_notes
+from kineplan.cli.run import Shift, Strategies, StrategySet
 from kineplan.cli.scenarios import Download, Name
 from kineplan.cli.traffic import FreeTimes, MaxLoss, Modes
-from kineplan.cli.traffic_runs import deliver, prepare
+from kineplan.cli.traffic_runs import deliver, prepare, print_new_notes
 
 
 def tolls(

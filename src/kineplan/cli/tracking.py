@@ -1,6 +1,5 @@
 """The commands that follow a day as it happens: track and steer."""
 
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,7 @@ import typer
 from kineplan.cli.counts import CountScale
 from kineplan.cli.options import OUT, Out, Seed, Threads
 from kineplan.cli.scenarios import Download, Name, PlansFile
-from kineplan.cli.traffic_runs import Extra, deliver, prepare
+from kineplan.cli.traffic_runs import Extra, deliver, prepare, print_new_notes
 from kineplan.errors import InputError
 
 RATES_FILE = "rates.csv.gz"
@@ -92,8 +91,7 @@ def track(
         fitted = with_clocks(traffic.kinetic_model(city, jitter=jitter, seed=seed).table(), "time")
         extras.append(lambda _, folder: write_table(fitted, folder / RATES_FILE))
     result = traffic.track(city, counts, volumes=passed, every=every, until=stop, jitter=jitter, seed=seed)
-    for note in result.scenario.notes[len(city.notes) :]:
-        print(f"note: {note}", file=sys.stderr)
+    print_new_notes(result.scenario, city.notes)
     demand, lateness, jitter = result.tracker.conditions
     print(f"\nDemand: {demand:.0%} of the plans'. Lateness: {round(lateness)} min. Jitter: {jitter:.0f} min.")
     if len(result.incidents):
@@ -148,6 +146,7 @@ def steer(
     from kineplan.traffic.formats import read_incidents
     from kineplan.traffic.formats.matsim.tables import DAY_FILES
     from kineplan.traffic.model.probes import check_share
+    from kineplan.traffic.planning.options import USUAL_EPOCHS
     from kineplan.traffic.steering.steer_result import FILES
 
     check_share(probe_share)
@@ -157,7 +156,7 @@ def steer(
     )
     windows = read_incidents(incidents, city.network) if incidents else None
     if epochs is None:
-        epochs = 0 if plans else 20
+        epochs = 0 if plans else USUAL_EPOCHS
     if epochs:
         city = replace(city, plans=traffic.plan(city, epochs=epochs, seed=seed, threads=threads).plans)
     result = traffic.steer(

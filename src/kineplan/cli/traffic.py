@@ -23,7 +23,6 @@ class Objective(StrEnum):
     user = "user"
 
 
-Epochs = Annotated[int, typer.Option(min=1, help="Simulated days.")]
 MaxShift = Annotated[
     float | None,
     typer.Option(min=0, metavar="MINUTES", help="The most that a departure moves; 0: routes only."),
@@ -45,6 +44,7 @@ Compliance = Annotated[
 TollsFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Charge the tolls of this road-pricing file.")
 ]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")]
 Events = Annotated[bool, typer.Option("--events", help="Also write output_events.xml.gz.")]
 GeoJson = Annotated[
     bool, typer.Option("--geojson", help="Also write the links' results as output_links.geojson.")
@@ -71,7 +71,7 @@ def plan(
     ] = 5,
     events: Events = False,
     geojson: GeoJson = False,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")] = False,
+    resume: Resume = False,
     out: Out = OUT,
     seed: Seed = 0,
     threads: Threads = None,

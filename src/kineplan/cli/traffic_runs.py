@@ -1,7 +1,7 @@
 """What the traffic commands do before a run and after it."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +59,13 @@ def claim(out: Path, outputs: Iterable[str], inputs: Iterable[Path]) -> None:
 
     refuse_overwrite(out, [*outputs, "summary.json", "report.html"], inputs)
     out.mkdir(parents=True, exist_ok=True)
+
+
+def print_new_notes(scenario: "Scenario", printed: Collection[str]) -> None:
+    """Those that a run has added to its scenario."""
+    for note in scenario.notes:
+        if note not in printed:
+            print(f"note: {note}")
 
 
 def deliver(result: "Result", out: Path, *extras: Extra) -> None:

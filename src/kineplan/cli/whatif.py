@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from kineplan.cli.options import OUT, Out, Scheduler, Seed, Threads, option
-from kineplan.cli.run import Shift, Strategies, StrategySet, print_new_notes
+from kineplan.cli.run import Shift, Strategies, StrategySet
 from kineplan.cli.scenarios import Download, Folder, Name, PlansFile, describe, write_out
 from kineplan.cli.traffic import FreeTimes, MaxLoss, Modes, Objective
-from kineplan.cli.traffic_runs import Extra, claim, deliver
+from kineplan.cli.traffic_runs import Extra, claim, deliver, print_new_notes
 from kineplan.errors import InputError
 
 EDITED = Path("kineplan-edited")

@@ -250,7 +250,9 @@ def series_colours(chart: Lines | Bars | Scatter) -> list[str]:
 
 
 def clock(seconds: float) -> str:
-    """The `seconds` from midnight as 07:30. Hours go on past 24."""
+    """The `seconds` from midnight as 07:30. Hours go on past 24. NaN and infinity give a dash."""
+    if not np.isfinite(seconds):
+        return "–"
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours:02}:{minutes:02}"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kineplan.report.charts import Bars, Lines, Section, Table, Tile, Tiles, number, series_colours
-from kineplan.report.headlines import MEASURES, SCORE, Measure, size_of
+from kineplan.report.headlines import FINISHED, MEASURES, SCORE, Measure, size_of
 from kineplan.report.pages import Page
 from kineplan.report.sections import Days
 from kineplan.traffic.baselines.comparison_result import Comparison, MethodRuns
@@ -60,7 +60,7 @@ def _answer(result: Comparison) -> Section:
     method = ["Each method is shown at its best day, in the same simulator."]
     if len(result.seeds) > 1:
         method.append("Figures are means over the seeds ± their standard errors.")
-    method.append(f"Mean times count finished trips only. {SCORE}")
+    method.append(f"{FINISHED} {SCORE}")
     cells = [[name, *(_cell(row, column) for column in _COLUMNS)] for name, row in result.rows.items()]
     table = Table(["Method", *(each.label for each in _COLUMNS.values())], cells, result.best or "")
     legend = [

@@ -5,7 +5,15 @@ import numpy as np
 from kineplan.report.charts import Lines, Panel, Section, Tile, Tiles, counted, number
 from kineplan.report.counts import count_sections, fit_sentences
 from kineplan.report.gains import better_and_worse, gains, shift_histogram
-from kineplan.report.headlines import MEASURES, SCORE, from_to, headline_table, headline_tiles, size_of
+from kineplan.report.headlines import (
+    FINISHED,
+    MEASURES,
+    SCORE,
+    from_to,
+    headline_table,
+    headline_tiles,
+    size_of,
+)
 from kineplan.report.modes import largest_shift, modes_section, transit_section
 from kineplan.report.pages import Page
 from kineplan.report.sections import Days
@@ -14,9 +22,6 @@ from kineplan.traffic.base.arrays import finite_mean
 from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES
 from kineplan.traffic.records.trip_totals import free_trip_seconds
 from kineplan.traffic.results import Result
-
-_FINISHED = "Mean times count finished trips only."
-"""The caveat that goes with every mean time."""
 
 
 def plain_page(result: Result) -> Page:
@@ -36,7 +41,7 @@ def day_page(day: Day) -> Page:
         f"{scenario.name}: a simulated day",
         f"{size_of(scenario)}; seed {day.seed}",
         [
-            Section("answer", "The answer", _in_brief(day, free), [tiles], f"{_FINISHED} {SCORE}"),
+            Section("answer", "The answer", _in_brief(day, free), [tiles], f"{FINISHED} {SCORE}"),
             *count_sections(day),
             days.map(),
             days.routes(),
@@ -142,7 +147,7 @@ def _answer(result: PlanResult, after: str) -> Section:
         )
     tiles = headline_tiles(figures["expected_before"], figures["expected"], remarks=remarks)
     panels: list[Panel] = [tiles, headline_table(rows, stressed)]
-    method += [_FINISHED, SCORE]
+    method += [FINISHED, SCORE]
     return Section("answer", "The answer", " ".join(sentences), panels, " ".join(method))
 
 

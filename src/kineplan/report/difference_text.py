@@ -7,6 +7,7 @@ import numpy as np
 from kineplan.report.appraisal import winners_sentence, with_margin
 from kineplan.report.charts import clock, counted, in_words
 from kineplan.report.headlines import MEASURES, WHOLE, Measure
+from kineplan.report.modes import shift_sentence
 from kineplan.report.places import street_name
 from kineplan.report.streets import Street, gaining_streets
 from kineplan.traffic.whatif.difference import Difference
@@ -47,17 +48,14 @@ def answer(result: Difference, case: str) -> str:
 
 def _mode_shift(result: Difference, case: str) -> list[str]:
     """A sentence on the mode whose share changes most, beyond its margin."""
-    shifts = {
-        name: change
+    old = result.means(result.reference)
+    new = result.means(case)
+    shares = {
+        name.removeprefix("share_"): (old[name].mean, new[name].mean)
         for name, change in result.changes(case).items()
-        if name.startswith("share_") and abs(change.mean) >= 0.005 and not abs(change.mean) <= change.margin
+        if name.startswith("share_") and not abs(change.mean) <= change.margin
     }
-    if not shifts:
-        return []
-    name = max(shifts, key=lambda name: abs(shifts[name].mean))
-    new = result.means(case)[name].mean
-    old = new - shifts[name].mean
-    return [f"The share of trips by {name.removeprefix('share_')} goes from {old:z.1%} to {new:.1%}."]
+    return shift_sentence(shares)
 
 
 def _subject(result: Difference, case: str) -> str:

@@ -42,6 +42,8 @@ MEASURES = {
 
 SCORE = "A score is the worth of a person's day: time at activities, less travel, lateness and tolls."
 """The sentence with which every page explains a score."""
+FINISHED = "Mean times count finished trips only."
+"""The caveat that goes with every mean time."""
 
 
 def measure(name: str) -> Measure:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from kineplan.report.charts import Bars, Lines, Panel, Section, Table, clock, counted, goes, in_words, number
+from kineplan.report.headlines import FINISHED
 from kineplan.traffic.base.arrays import finite_mean
 from kineplan.traffic.model.runs import NO_RUN
 from kineplan.traffic.records.link_totals import time_edges
@@ -38,19 +39,29 @@ def modes_section(days: Mapping[str, Day]) -> Section:
         text = f"Of the trips, {in_words([f'{mode} has {share}' for mode, _, share in shown])}."
     else:
         text = " ".join(f"The share of {mode} {goes(old, new)}." for mode, old, new in shown)
-    method = "A trip counts under its main mode. Mean times count finished trips only."
+    method = f"A trip counts under its main mode. {FINISHED}"
     return Section("modes", "Modes", text, panels, method)
 
 
 def largest_shift(before: Day, after: Day) -> list[str]:
-    """A sentence on the mode whose share changes most; none if no share changes by half a point."""
-    old, new = mode_shares(before), mode_shares(after)
-    shares = {mode: (old.get(mode, 0), new.get(mode, 0)) for mode in old | new}
+    """The `shift_sentence` of two days."""
+    old = mode_shares(before)
+    new = mode_shares(after)
+    return shift_sentence({mode: (old.get(mode, 0), new.get(mode, 0)) for mode in old | new})
+
+
+def shift_sentence(shares: Mapping[str, tuple[float, float]]) -> list[str]:
+    """A sentence on the mode whose share changes most; none if no share changes by half a point.
+
+    Args:
+        shares: By mode, its share of the trips before and after.
+    """
     changed = [mode for mode in shares if np.ptp(shares[mode]) >= 0.005]
     if not changed:
         return []
     mode = max(changed, key=lambda mode: np.ptp(shares[mode]))
-    return ["The share of trips by {} goes from {:.1%} to {:.1%}.".format(mode, *shares[mode])]
+    old, new = shares[mode]
+    return [f"The share of trips by {mode} goes from {old:.1%} to {new:.1%}."]
 
 
 def transit_section(days: Mapping[str, Day]) -> Section:

@@ -5,7 +5,15 @@ from dataclasses import replace
 from kineplan.report.charts import Lines, Panel, Section, counted
 from kineplan.report.counts import count_sections, fit_sentences
 from kineplan.report.gains import gains
-from kineplan.report.headlines import MEASURES, SCORE, from_to, headline_table, headline_tiles, size_of
+from kineplan.report.headlines import (
+    FINISHED,
+    MEASURES,
+    SCORE,
+    from_to,
+    headline_table,
+    headline_tiles,
+    size_of,
+)
 from kineplan.report.modes import largest_shift, modes_section, transit_section
 from kineplan.report.pages import Page
 from kineplan.report.sections import Days
@@ -47,7 +55,7 @@ def _answer(result: RunResult, given: str, last: str) -> Section:
     ]
     method = (
         "Day after day, people tried other plans and kept those that served them, as in MATSim. "
-        f"Mean times count finished trips only. {SCORE}"
+        f"{FINISHED} {SCORE}"
     )
     panels: list[Panel] = [headline_tiles(before, after), headline_table(rows, last)]
     return Section("answer", "The answer", " ".join(sentences), panels, method)

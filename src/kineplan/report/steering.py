@@ -4,7 +4,15 @@ import numpy as np
 
 from kineplan.report.charts import Section, Table, clock, counted, in_words, number
 from kineplan.report.gains import gains
-from kineplan.report.headlines import MEASURES, SCORE, from_to, headline_table, headline_tiles, size_of
+from kineplan.report.headlines import (
+    FINISHED,
+    MEASURES,
+    SCORE,
+    from_to,
+    headline_table,
+    headline_tiles,
+    size_of,
+)
 from kineplan.report.modes import transit_section
 from kineplan.report.pages import Page
 from kineplan.report.places import link_names
@@ -67,7 +75,7 @@ def _answer(result: SteerResult) -> Section:
     method = (
         "First, everyone keeps to the morning's plans. Then the same day is steered by a controller that "
         "sees only counts of probes. With full knowledge, it sees every car, and each "
-        f"incident as it begins. Mean times count finished trips only. {SCORE}"
+        f"incident as it begins. {FINISHED} {SCORE}"
     )
     table = headline_table({_NAMES[name]: row for name, row in figures.items()}, _NAMES["closed_loop"])
     return Section("answer", "The answer", f"{_alarms(result)} {advice}", [tiles, table], method)
@@ -104,10 +112,10 @@ def _incidents(result: SteerResult) -> Section:
         [
             name,
             "False alarm" if np.isnan(start) else "Incident",
-            _time(start),
-            _time(end),
+            clock(start),
+            clock(end),
             number(factor, ".0%"),
-            _time(noticed),
+            clock(noticed),
         ]
         for name, (_, start, end, factor, noticed) in zip(names, listed.itertuples(index=False), strict=True)
     ]
@@ -120,7 +128,3 @@ def _incidents(result: SteerResult) -> Section:
     columns = ["Link", "What", "From", "Until", "Capacity left", "Noticed"]
     table = Table(columns, cells, links=[[link] for link in listed["link"]])
     return Section("incidents", "Incidents and alarms", text, [table] if cells else [], method)
-
-
-def _time(seconds: float) -> str:
-    return clock(seconds) if np.isfinite(seconds) else "–"

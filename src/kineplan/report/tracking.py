@@ -101,7 +101,7 @@ def _answer(result: TrackResult, rows: "pd.DataFrame") -> Section:
     if len(found):
         listed = found.head(_LISTED)
         cells = [
-            [place, clock(start), "–" if np.isnan(end) else clock(end), f"{factor:.0%}", f"{chance:.0%}"]
+            [place, clock(start), clock(end), f"{factor:.0%}", f"{chance:.0%}"]
             for place, (_, start, end, factor, chance) in zip(places, listed.to_numpy(), strict=False)
         ]
         columns = ["Incident on", "From about", "Until about", "Capacity left", "Probability"]

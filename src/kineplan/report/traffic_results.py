@@ -3,12 +3,19 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from kineplan.outputs import StrPath
+from kineplan.report.calibration import calibration_page
+from kineplan.report.comparison import comparison_page
+from kineplan.report.day_and_plan import day_page, plain_page, plan_page
 from kineplan.report.headlines import sample_note
 from kineplan.report.pages import Page
+from kineplan.report.run import run_page
+from kineplan.report.steering import steer_page
+from kineplan.report.tolls import tolls_page
+from kineplan.report.tracking import track_page
+from kineplan.report.whatif import difference_page
 from kineplan.traffic import (
     CalibrationResult,
     Comparison,
@@ -25,22 +32,19 @@ from kineplan.traffic.results import Result
 REPORT = "report.html"
 """The name of the page in an output folder."""
 
-_LAYOUTS: dict[type, str] = {
-    Result: "day_and_plan:plain_page",
-    Day: "day_and_plan:day_page",
-    PlanResult: "day_and_plan:plan_page",
-    RunResult: "run:run_page",
-    Difference: "whatif:difference_page",
-    TollResult: "tolls:tolls_page",
-    Comparison: "comparison:comparison_page",
-    CalibrationResult: "calibration:calibration_page",
-    TrackResult: "tracking:track_page",
-    SteerResult: "steering:steer_page",
+_LAYOUTS: dict[type, Callable[[Any], Page]] = {
+    Result: plain_page,
+    Day: day_page,
+    PlanResult: plan_page,
+    RunResult: run_page,
+    Difference: difference_page,
+    TollResult: tolls_page,
+    Comparison: comparison_page,
+    CalibrationResult: calibration_page,
+    TrackResult: track_page,
+    SteerResult: steer_page,
 }
-"""By class of result, the module and the function that lay out its page. Only that module is imported.
-
-A class that is not listed takes the layout of its nearest base class.
-"""
+"""By class of result, the function that lays out its page. Any other class takes that of its nearest base."""
 
 
 def page(result: Result) -> Page:
@@ -51,8 +55,7 @@ def page(result: Result) -> Page:
     """
     for kind in type(result).__mro__:
         if kind in _LAYOUTS:
-            lay_out = resolve_name(f"kineplan.report.{_LAYOUTS[kind]}")
-            return _with_sample_note(lay_out(result), result)
+            return _with_sample_note(_LAYOUTS[kind](result), result)
     raise TypeError(f"A report needs a result of kineplan.traffic, not a {type(result).__name__}.")
 
 

@@ -75,11 +75,11 @@ def check_forecast(until: float | None, history: "History") -> None:
 
 
 def check_a_report_is_due(until: float, history: "History", start: float, interval: float | None) -> None:
-    from kineplan.kinetics.inference.data import report_times, reporting_interval
+    from kineplan.kinetics.inference.data import refuse_if_none_due, report_times, reporting_interval
 
     interval = reporting_interval(start, history.times) if interval is None else interval
-    if interval is not None and not len(report_times(history.times[-1], interval, until)):
-        raise InputError(f"Reports come every {interval:g}, so none is due by time {until:g}.")
+    if interval is not None:
+        refuse_if_none_due(report_times(history.times[-1], interval, until), interval, until)
 
 
 def check_outputs(out: Path, outputs: Sequence[str], inputs: Sequence[Path]) -> None:

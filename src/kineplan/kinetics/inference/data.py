@@ -89,6 +89,12 @@ def report_times(last: float, interval: float, until: float) -> np.ndarray:
     return np.where(abs(times - until) <= 1e-9 * interval, until, times)
 
 
+def refuse_if_none_due(times: np.ndarray, interval: float, until: float) -> None:
+    """Raise if a forecast up to `until` has no `times` to report at."""
+    if not len(times):
+        raise InputError(f"Reports come every {interval:g}, so none is due by time {until:g}.")
+
+
 def reset_times(last: float, interval: float | None, times: np.ndarray) -> np.ndarray:
     """When counters of new events return to 0, in a forecast for `times` after a report at `last`."""
     later = times[times > last]

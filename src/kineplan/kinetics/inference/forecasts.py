@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kineplan.errors import InputError
-from kineplan.kinetics.inference.data import report_times, reset_times
+from kineplan.kinetics.inference.data import refuse_if_none_due, report_times, reset_times
 from kineplan.kinetics.inference.dynamics import Propagator
 from kineplan.kinetics.inference.likelihood import Likelihood
 from kineplan.kinetics.models.checks import require
@@ -114,8 +114,8 @@ def forecast_reports(
         raise InputError(f"A forecast must end after the last observation, at {present.time:g}.")
     times = report_times(present.last_report, present.interval, until)
     times = times[times > present.time]
-    if not len(times) and until > present.time:
-        raise InputError(f"Reports come every {present.interval:g}, so none is due by time {until:g}.")
+    if until > present.time:
+        refuse_if_none_due(times, present.interval, until)
     rng, seed = runner.generator(seed)
     runner.check_size(count * len(times) * len(present.names), "Forecast fewer times or runs.")
     counts = np.empty((count, len(times), len(present.names)))

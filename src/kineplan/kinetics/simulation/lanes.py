@@ -16,10 +16,10 @@ from kineplan.kinetics.simulation.simd import (
     WIDTH,
     Value,
     bits,
-    count_bits,
     exponential,
     lane_numbers,
     load,
+    lowest_bit,
     rows,
     store,
     uniform,
@@ -121,17 +121,12 @@ def advance(
     return hazards.PAUSED
 
 
-@inline
-def _lowest(lanes: int) -> int:
-    return count_bits(~lanes & (lanes - 1))
-
-
 @part
 def _arrive(net: Network, line: Timeline, work: Work, due: int) -> None:
     """What `hazards.arrive` does for one run before it settles, for each lane that has reached a stop."""
     timed = 0
     while due:
-        lane = _lowest(due)
+        lane = lowest_bit(due)
         due &= due - 1
         stop = work.cursor[STOP, lane]
         if stop > 0 and line.span[stop] != line.span[stop - 1]:
@@ -150,7 +145,7 @@ def _arrive(net: Network, line: Timeline, work: Work, due: int) -> None:
 @part
 def _run_timed(net: Network, line: Timeline, work: Work, lanes: int, assign: int) -> None:
     while lanes:
-        lane = _lowest(lanes)
+        lane = lowest_bit(lanes)
         lanes &= lanes - 1
         store(work.memory, net.triggers[DUE], where(lane_numbers() == lane, 1.0, 0.0))
         hazards.run_timed(net, line, work.cursor[STOP, lane], work.memory, assign)
@@ -160,7 +155,7 @@ def _run_timed(net: Network, line: Timeline, work: Work, lanes: int, assign: int
 def _hand_over(net: Network, line: Timeline, batch: Batch, work: Work, leaps: leap.Leaps, lanes: int) -> None:
     """In each of these lanes, take the next run if the present one would now be quicker by leaping."""
     while lanes:
-        lane = _lowest(lanes)
+        lane = lowest_bit(lanes)
         lanes &= lanes - 1
         run = work.cursor[RUN, lane]
         stop = work.cursor[STOP, lane]
@@ -242,7 +237,7 @@ def _pass_stops(line: Timeline, batch: Batch, work: Work, due: int) -> bool:
     """Record the lanes that have reached a stop. Say whether any has ended its run."""
     ended = False
     while due:
-        lane = _lowest(due)
+        lane = lowest_bit(due)
         due &= due - 1
         stop = work.cursor[STOP, lane]
         record(line, batch, work.cursor[RUN, lane], stop, work.memory[:, lane], work.tally[:, lane])
@@ -290,7 +285,7 @@ def _take_span(line: Timeline, work: Work, lane: int, span: int, width: int) -> 
 
 @inline
 def _fault(work: Work, lanes: int, status: int) -> int:
-    lane = _lowest(lanes)
+    lane = lowest_bit(lanes)
     work.clock[NOW, 0] = work.clock[NOW, lane]
     for m in range(len(work.memory)):
         work.memory[m, 0] = work.memory[m, lane]

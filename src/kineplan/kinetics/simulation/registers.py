@@ -31,6 +31,7 @@ from kineplan.kinetics.simulation.simd import (
     count_bits,
     exponential,
     load,
+    lowest_bit,
     rows,
     store,
     summed_lane,
@@ -148,7 +149,7 @@ def run_to_stop(
         if run.clock[0] == stop:
             break
         while programs:
-            _work_out(net, run.memory, registers, count_bits(~programs & (programs - 1)))
+            _work_out(net, run.memory, registers, lowest_bit(programs))
             programs &= programs - 1
         if watching:
             run.memory[net.triggers[CLOCK]] = run.clock[0]

@@ -140,6 +140,12 @@ def count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
+@inline
+def lowest_bit(word: int) -> int:
+    """The position of the lowest bit that is set."""
+    return count_bits(~word & (word - 1))
+
+
 @intrinsic
 def lane_numbers(typing: Any) -> Any:
     return _doubles(), lambda context, *_: ir.Constant(context.get_value_type(_doubles), [*range(WIDTH)])

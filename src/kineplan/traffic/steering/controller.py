@@ -86,9 +86,10 @@ class Controller:
         response = FURTHER_RESPONSE if self.noticed else RESPONSE
         found, _, ongoing = self.tracker.incidents(response)
         links = found.link.astype(np.int64)
-        caution = 1 + (self.tracker.usual_stay(links) / LONG_STAY) ** 3
+        stay, probes_an_hour = self.tracker.usual_traffic(links)
+        caution = 1 + (stay / LONG_STAY) ** 3
         if not self.noticed:
-            caution *= 1 + self.tracker.usual_probes(links) / MANY_PROBES
+            caution *= 1 + probes_an_hour / MANY_PROBES
         least = np.minimum(LIKELY, response * caution)
         for link in links[ongoing >= least].tolist():
             self.noticed.setdefault(link, float(time))

@@ -172,9 +172,7 @@ class IncidentDetector:
     def _steps(self, links: Offsets, start: float, end: float, last_count: Floats) -> Records:
         """A `STEP` for each link, with nothing observed at its end."""
         scenario = self._scenario
-        flow = self._members.ensemble.flows(
-            links, (start + end) / 2, max(FLOW_SMOOTHING, (end - start) * 0.7)
-        )
+        flow = self._members.usual_flows(links, (start + end) / 2, max(FLOW_SMOOTHING, (end - start) * 0.7))
         steps = np.zeros(len(links), STEP)
         steps["count"] = steps["volume"] = np.nan
         steps["last_count"] = last_count
@@ -186,8 +184,7 @@ class IncidentDetector:
         fewest = (last_count - 3 * np.sqrt(last_count) - 2) * (1 - self._share) / self._share
         steps["unseen"] = np.maximum((flow["vehicles"] - seen) * given_count, fewest)
         steps["drive"] = flow["drive"]
-        # A stay that a simulated incident causes must not pass for an ordinary one.
-        steps["stay"] = np.where(self._members.share_reduced[links] > 0, flow["drive"], flow["stay"])
+        steps["stay"] = flow["stay"]
         steps["headway"] = link_parameters(scenario).headway[links]
         if len(scenario.capacity_factors.link):
             steps["headway"] /= factors_at(scenario.capacity_factors, len(self._hazard), start)[links]

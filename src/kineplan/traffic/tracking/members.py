@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kineplan.traffic.base.arrays import Flags
+from kineplan.traffic.base.arrays import Flags, Offsets, Records
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import LinkWindows
 from kineplan.traffic.simulation.day import Day
@@ -43,6 +43,12 @@ class Members:
     def reduced(self) -> Flags:
         """By link, whether any member has an incident there."""
         return self.share_reduced > 0
+
+    def usual_flows(self, links: Offsets, time: float, smoothing: float) -> Records:
+        """As `Ensemble.flows`, but a stay that a simulated incident causes does not pass for a usual one."""
+        flows = self.ensemble.flows(links, time, smoothing)
+        flows["stay"] = np.where(self.share_reduced[links] > 0, flows["drive"], flows["stay"])
+        return flows
 
     def renew_oldest(self, incidents: LinkWindows) -> None:
         """Simulate one member again, with other `incidents`."""

@@ -134,14 +134,10 @@ class Tracker:
         """The share by which links' traffic seems to differ from the model's, beyond chance."""
         return self._misfit.level
 
-    def usual_stay(self, links: Offsets) -> Floats:
-        """The seconds that the members' cars now spend on some links, but for any incident there."""
-        flows = self._members.ensemble.flows(links, self.time, FLOW_SMOOTHING)
-        return np.where(self._members.reduced[links], flows["drive"], flows["stay"])
-
-    def usual_probes(self, links: Offsets) -> Floats:
-        """The probes an hour that now enter some links, by the members."""
-        return 3600 * self.share * self._members.ensemble.flows(links, self.time, FLOW_SMOOTHING)["inflow"]
+    def usual_traffic(self, links: Offsets) -> tuple[Floats, Floats]:
+        """The seconds that cars would now spend on some links with no incident, and the probes an hour."""
+        flows = self._members.usual_flows(links, self.time, FLOW_SMOOTHING)
+        return flows["stay"], 3600 * self.share * flows["inflow"]
 
     def incidents(self, least: float = LIKELY) -> Detections:
         """The incidents so far whose probability is at `least` so high."""
