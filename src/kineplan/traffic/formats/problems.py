@@ -42,7 +42,8 @@ class Problems:
         kind = kind or describe
         for position in positions[:SHOWN]:
             self.fault(describe(int(position)), kind)
-        self._counts[kind] += len(positions[SHOWN:])
+        if len(positions) > SHOWN:  # Else `describe` would be kept, and with it all that was read.
+            self._counts[kind] += len(positions) - SHOWN
 
     @property
     def count(self) -> int:

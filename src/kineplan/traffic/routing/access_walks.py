@@ -36,12 +36,12 @@ def on_open_links(scenario: Scenario, legs: Legs, which: Offsets) -> Legs:
     """Move the ends of some unrouted legs off links closed to their mode, to the nearest open one."""
     network = scenario.network
     is_off_link = scenario.population.activity_details.is_off_link
-    x, y = scenario.population.points
     ends = [legs.start_link.copy(), legs.end_link.copy()]
     for number, mode in enumerate(legs.modes):
         own = which[(legs.mode[which] == number) & legs.filled_in[which]]
         if not (len(own) and network.open_to(mode).any()):
             continue
+        x, y = scenario.population.points
         for side, links in enumerate(ends):
             moved = own[(links[own] >= 0) & ~network.open_to(mode)[links[own].clip(0)]]
             moved = moved[is_off_link[legs.origin[moved] + side]]
