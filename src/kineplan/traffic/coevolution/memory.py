@@ -112,7 +112,7 @@ class Memory:
     def packed(self, kept: int) -> "Memory":
         """The same plans, with a pool of just the `trips_in_use`."""
         used, trip = self.trips_in_use(kept)
-        return replace(self, pool=TripPool(self.pool.legs(used), self.pool.facts[used]), trip=trip)
+        return replace(self, pool=self.pool.of_trips(used), trip=trip)
 
     def trips_in_use(self, kept: int) -> tuple[Offsets, Indices]:
         """The pool's first `kept` trips and those that a slot holds; and `trip` as positions among them."""

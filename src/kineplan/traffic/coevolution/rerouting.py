@@ -31,7 +31,7 @@ class Router:
     """Makes the trips of one run.
 
     Args:
-        scenario: Its plans are the first in the `pool`.
+        scenario: Its plans are the given ones.
         strategies: The names of those that the run uses.
         workers: The threads to route on.
     """
@@ -41,8 +41,7 @@ class Router:
         self._workers = workers
         self._roads: dict[str, Graph] = {}
         replanning = scenario.replanning
-        legs = scenario.plans.legs
-        given = trip_modes(scenario, legs)
+        given = trip_modes(scenario, scenario.plans.legs)
         offered = replanning.subtours.modes if "SubtourModeChoice" in strategies else ()
         offered += replanning.mode_change.modes if strategies & set(SINGLE_TRIP_CHANGES) else ()
         self.offered = rules_for(scenario, tuple(dict.fromkeys(offered)), considers_car=False)
@@ -51,16 +50,21 @@ class Router:
         self.modes = tuple(dict.fromkeys([*self.offered.modes, *sorted(set(given))]))
         """The meaning of the numbers of modes. The name "" is that of no trip."""
         number = {name: position for position, name in enumerate(self.modes)}
-        mode = np.array([number[name] for name in given.tolist()])
+        self._given_mode = np.array([number[name] for name in given.tolist()])
         self._by_timetable = np.array([goes_by_timetable(scenario, name) for name in self.modes])
-        self.pool = TripPool(legs, trip_facts(_free_seconds(scenario, legs), mode))
-        """With the given trips and the standing ones."""
         self._standing = np.full((len(given), len(self.modes)), NONE, np.int32)
-        self._standing[np.arange(len(given)), mode] = np.arange(len(given))
-        for name in self.offered.modes:
-            self._add_standing_trips(name)
 
-    def _add_standing_trips(self, name: str) -> None:
+    def first_pool(self) -> TripPool:
+        """Make the pool that a run starts with: the given trips, and then the standing ones."""
+        legs = self._scenario.plans.legs
+        mode = self._given_mode
+        pool = TripPool(legs, trip_facts(_free_seconds(self._scenario, legs), mode))
+        self._standing[np.arange(len(mode)), mode] = np.arange(len(mode))
+        for name in self.offered.modes:
+            self._add_standing_trips(pool, name)
+        return pool
+
+    def _add_standing_trips(self, pool: TripPool, name: str) -> None:
         scenario = self._scenario
         people = scenario.population
         mode = self.modes.index(name)
@@ -72,7 +76,7 @@ class Router:
             trips = trips_by_mode(
                 scenario, origins, name, np.zeros(len(origins)), threads=self._workers.count
             )
-            added = self.pool.add(trips, trip_facts(_free_seconds(scenario, trips), mode))
+            added = pool.add(trips, trip_facts(_free_seconds(scenario, trips), mode))
             self._standing[origins, mode] = np.where(possible(trips), added, NONE)
 
     @cached_property

@@ -95,10 +95,11 @@ class Coevolution:
         self._mutator = Mutator(scenario, np.inf if max_shift is None else 60.0 * max_shift)
         self._replans = np.random.default_rng([seed, 0]).permutation(len(people)) < compliance * len(people)
         self._replans &= np.diff(people.first) > 1
-        self.lasting_trips = len(self._router.pool)
+        pool = self._router.first_pool()
+        self.lasting_trips = len(pool)
         """How many of the pool's first trips must keep their numbers."""
         slots = 1 + min(scenario.replanning.memory or MOST_PLANS, MOST_PLANS)
-        memory = Memory.of(people, scenario.plans, self._router.pool, slots)
+        memory = Memory.of(people, scenario.plans, pool, slots)
         memory.learn(self.given.score, self.schedule.terms(0))
         self.state = State(memory, self.given, [_figures(memory, self.given)])
 

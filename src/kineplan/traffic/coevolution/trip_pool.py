@@ -32,6 +32,7 @@ _NUMBERS = {
 """The columns of `Legs` that a simulated day needs."""
 _ANNOTATIONS = ("vehicle", "attributes", "route_attributes", "stage_attributes")
 """Those that only files need."""
+_TRIPS_PER_BLOCK = 50_000
 _AHEAD = 8
 """How many trips ahead of its use a trip is loaded from memory."""
 
@@ -98,6 +99,14 @@ class TripPool:
         added["main_mode"] = -1
         added["main_mode"][np.diff(trips.first) > 0] = columns["mode"][main_legs(trips)]
         return np.arange(begin, len(self), dtype=np.int32)
+
+    def of_trips(self, trips: Offsets) -> "TripPool":
+        """A pool of just these, in this order. They are copied in blocks, which need little memory."""
+        first, *others = np.split(trips, range(_TRIPS_PER_BLOCK, len(trips), _TRIPS_PER_BLOCK))
+        pool = TripPool(self.legs(first), self.facts[first])
+        for block in others:
+            pool.add(self.legs(block), self.facts[block])
+        return pool
 
     def legs(self, trips: np.ndarray, *, annotated: bool = True) -> Legs:
         """The table of these trips, in this order.
