@@ -30,6 +30,7 @@ SWITCHED_OFF = {
     "small_round: never shrink": {"small_round": 10**9},
     "candidates: 13": {"candidates": 13},
     "window: constant 4,400 s": {"window": 4400},
+    "first_widening: 1": {"first_widening": 1},
     "temperature: 0": {"temperature": 0},
     "noise_weight: 0": {"noise_weight": 0},
     "smoothing: 0": {"smoothing": 0},

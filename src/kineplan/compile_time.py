@@ -1,9 +1,10 @@
-"""Two changes to how Numba compiles kineplan's kernels, which shorten the wait of a first run.
+"""Three changes to how Numba compiles kineplan's kernels, which shorten the wait of a first run.
 
 - Numba optimises every function and makes its machine code, and does so again inside each of its callers.
   A piece that Python never calls needs neither until it is part of a kernel.
 - It passes a tuple as all of its numbers and pointers, one by one. Ours hold hundreds, which each call
   would spell out.
+- It compiles a function again for each width of integer that it is called with, and for each constant.
 """
 
 from typing import Any
@@ -43,6 +44,23 @@ class PartCompiler(compiler.Compiler):
     def compile_extra(self, func: Any) -> Any:
         self.state.library = _CodeToLink(self.state.targetctx.codegen(), func.__qualname__)
         return super().compile_extra(func)
+
+
+def with_wide_integers(dispatcher: Any) -> Any:
+    """Have compiled callers pass any signed integer to a function as 64 bits, the width of its arithmetic."""
+    if not hasattr(dispatcher, "py_func"):  # With NUMBA_DISABLE_JIT, it is plain Python.
+        return dispatcher
+    call_template = dispatcher.get_call_template
+
+    def widened(arguments: Any, keywords: Any) -> Any:
+        return call_template(tuple(map(_widened, arguments)), keywords)
+
+    dispatcher.get_call_template = widened
+    return dispatcher
+
+
+def _widened(kind: Any) -> Any:
+    return types.int64 if types.unliteral(kind) in types.signed_domain else kind
 
 
 class _WholeTuple(models.TupleModel):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numba
 import numpy as np
@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
-from kineplan.compile_time import PartCompiler
+from kineplan.compile_time import PartCompiler, with_wide_integers
 from kineplan.kernel_cache import enable_cache
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -19,6 +19,13 @@ F = TypeVar("F", bound=Callable[..., object])
 int64 = cast(Callable[[Any], int], np.int64)
 uint64 = cast(Callable[[Any], int], np.uint64)
 float32 = cast(Callable[[Any], float], np.float32)
+
+Switch = Literal[True] | None
+"""A flag that the compiler knows: a branch that an argument of None rules out is not compiled."""
+
+
+def switch(is_on: bool) -> Switch:
+    return True if is_on else None
 
 
 class _FirstCompile(event.Listener):
@@ -67,12 +74,12 @@ _PART = {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": PartCompil
 
 def part(function: F) -> F:
     """Compile a piece of a kernel, under the terms of `lean_kernel`. Python cannot call it."""
-    return _compiler(**_PART, forceinline=False)(function)
+    return with_wide_integers(_compiler(**_PART, forceinline=False)(function))
 
 
 def inline(function: F) -> F:
     """Compile a small, hot `part` into each of its callers."""
-    return _compiler(**_PART, forceinline=True)(function)
+    return with_wide_integers(_compiler(**_PART, forceinline=True)(function))
 
 
 @intrinsic

@@ -1,3 +1,4 @@
+import gc
 import gzip
 import pickle
 
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from kineplan.traffic.builtin import grid
 from kineplan.traffic.formats import read_scenario, select_persons, xmlfile
+from kineplan.traffic.formats.matsim.steps import Steps
 from kineplan.traffic.model.parameters import Settings
 from kineplan.traffic.model.snapping import nearest_links
 
@@ -16,6 +18,17 @@ def test_a_missing_route_is_the_fastest_and_a_given_one_is_kept(town):
     assert town.driven() == "ab bc cd"
     assert town.route("ab be ec cd").driven() == "ab be ec cd"
     assert town.read().notes == ()
+
+
+def test_the_readers_tables_are_freed_without_the_garbage_collector(town):
+    town.read()  # Compiling leaves garbage of its own.
+    gc.collect()
+    gc.disable()
+    try:
+        town.read()
+        assert not any(isinstance(each, Steps) for each in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_given_and_missing_routes_mix(town):

@@ -2,12 +2,13 @@
 
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
 from kineplan import InputError, traffic
+from kineplan.traffic.planning import checkpoint
 
 CITY = "grid-4-200-30"
 
@@ -24,6 +25,37 @@ def test_a_resumed_run_writes_the_bytes_of_an_unbroken_one(cli, tmp_path, stop_a
     whole, resumed = ((tmp_path / name / "output_plans.xml.gz").read_bytes() for name in ("whole", "broken"))
     assert whole == resumed
     assert not (tmp_path / "broken/checkpoint.npz").exists()
+
+
+@pytest.mark.parametrize("epochs", [4, 9])
+def test_epochs_that_pool_their_draws_resume_to_the_same_plans(tmp_path, stop_after, epochs):
+    options = traffic.PlannerOptions(small_round=2, good_gain=1e3)
+    whole = traffic.plan(CITY, options=options)
+    history = whole.history
+    resting = history.drawn[1:] == 0
+    assert len(history) == 21
+    assert 10 < resting.sum() < 18
+    assert (history.mean_score.diff()[1:][resting] == 0).all()
+    stop_after(epochs)
+    with pytest.raises(traffic.Interrupted):
+        traffic.plan(CITY, options=options, checkpoint=tmp_path / "saved.npz")
+    resumed = traffic.plan(CITY, options=options, checkpoint=tmp_path / "saved.npz", resume=True)
+    assert np.array_equal(resumed.after.score, whole.after.score)
+    assert resumed.history.drawn.equals(history.drawn)
+
+
+def test_a_checkpoint_outlasts_new_defaults_but_not_other_options(tmp_path, monkeypatch):
+    @dataclass(frozen=True)
+    class LaterOptions(traffic.PlannerOptions):
+        least_round: float = 0.5
+
+    file = tmp_path / "checkpoint.npz"
+    first = traffic.plan(CITY, epochs=2, checkpoint=file)
+    with pytest.raises(InputError, match="other input files or options"):
+        traffic.plan(CITY, epochs=2, options=LaterOptions(), checkpoint=file, resume=True)
+    monkeypatch.setattr(checkpoint, "PlannerOptions", LaterOptions)
+    later = traffic.plan(CITY, epochs=2, options=LaterOptions(), checkpoint=file, resume=True)
+    assert np.array_equal(later.rows, first.rows)
 
 
 def test_ctrl_c_leaves_the_best_plans_so_far(stop_after):

@@ -58,7 +58,7 @@ def change_subtours(
             trip = _loose_trip(options, mode, begin, trip - begin)
             _change(options, mode, _Tour(trip, trip + 1), chances[1, person], True)
             continue
-        count = _go_through_choices(options, mode, _Tour(begin, end), anchors, int64(NONE))
+        count = _go_through_choices(options, mode, _Tour(begin, end), anchors, NONE)
         if count:
             _go_through_choices(options, mode, _Tour(begin, end), anchors, int(chances[0, person] * count))
 

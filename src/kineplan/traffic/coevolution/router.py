@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, lean_kernel, part
+from kineplan.compiled import inline, lean_kernel, part
 from kineplan.parallel import Workers, run_tasks
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, Record, Records, offsets
 from kineplan.traffic.base.heap import Heap, pop, push
@@ -167,7 +167,7 @@ def _search(roads: Graph, conditions: Conditions, search: _Search, request: Reco
                 must_stop = arc.link == request.destination or arc.head == target or arc.head == start
                 if at < 0 or must_stop:
                     break
-            head = goal if arc.link == request.destination else int64(arc.head)
+            head = goal if arc.link == request.destination else arc.head
             there = labels[head]
             if there.search == -number or (at == DEAD_END and not must_stop):
                 continue

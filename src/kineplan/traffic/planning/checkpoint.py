@@ -6,6 +6,7 @@ one sequence of *steps*: the activities, stage activities included, each with th
 """
 
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,11 +34,12 @@ from kineplan.traffic.model.checks import checked_plans
 from kineplan.traffic.model.plans import CAR, Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.planning.expectation import Expectation
-from kineplan.traffic.planning.options import Objective, Request
+from kineplan.traffic.planning.options import Objective, PlannerOptions, Request
 from kineplan.traffic.planning.protection import Protection, no_protection
 from kineplan.traffic.records.day_record import DayRecord
 
 FORMAT_VERSION = 3
+SAVING_SHARE = 0.02
 _ROUTES = ("route_first", "route_links", "filled_in")
 
 
@@ -76,15 +78,41 @@ class Progress:
 
 
 def run_fingerprint(scenario: Scenario, request: Request, objective: Objective) -> Fingerprint:
-    """Version 2 had the part `asked` too. The planner's constants were others, so theirs has another name."""
+    """Only the constants that the caller changed count, so a release may have other defaults."""
     shift = request.max_shift_seconds
     asked = request.epochs, objective, shift, float(request.compliance), float(request.jitter), request.seed
+    usual = vars(PlannerOptions())
+    changed = {name: value for name, value in vars(request.options).items() if value != usual[name]}
     return fingerprint(
-        scenario, asked=asked, rules=(request.free_times, request.modes), constants=request.options
+        scenario, asked=asked, rules=(request.free_times, request.modes), changed_constants=changed
     )
 
 
-def save(progress: Progress, path: Path, run: Fingerprint, request: Request) -> None:
+class Saver:
+    """Keeps a run's checkpoint about up to date. With no `path`, it does nothing."""
+
+    def __init__(self, path: Path | None, run: Fingerprint, request: Request) -> None:
+        self._path = path
+        self._run = run
+        self._request = request
+        self._due = 0.0
+        self.saved_rows = 1
+        """Of the history. A file is not replaced unless the run has gone on from there."""
+
+    def save_if_due(self, progress: Progress) -> None:
+        """Save as often as takes `SAVING_SHARE` of the run's time."""
+        if time.monotonic() >= self._due:
+            self.save(progress)
+
+    def save(self, progress: Progress) -> None:
+        if self._path and len(progress.history) > self.saved_rows:
+            began = time.monotonic()
+            _save(progress, self._path, self._run, self._request)
+            self.saved_rows = len(progress.history)
+            self._due = began + (time.monotonic() - began) / SAVING_SHARE
+
+
+def _save(progress: Progress, path: Path, run: Fingerprint, request: Request) -> None:
     """Replace the file at `path` in one step. `run` is the fingerprint of the run."""
     whole_legs = request.modes or bool(progress.plans.legs.ridden.any())
     content: dict[str, Any] = {

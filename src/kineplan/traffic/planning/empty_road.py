@@ -48,7 +48,7 @@ def empty_road_day(
     in_nobodys_way = transit._replace(value_of_time=np.empty(0))
     everyone = np.arange(len(scenario.population), dtype=np.int32)
     batches = 1 + len(everyone) // PERSONS_PER_BATCH
-    planner = Planner(empty, bounds, workers)
+    planner = Planner(empty, bounds, workers, modes=finder.modes)
     planner.start(scenario.plans, _blank_times(scenario, bounds), in_nobodys_way)
     least_gain = LEAST_SAVING * float(usual_values_of_time(scenario).max())
     plans = planner.draw(everyone, DrawSettings(window=0.0, least_gain=least_gain), batches, book=False)

@@ -30,15 +30,19 @@ class Expectation(NamedTuple):
     """That of the worst day."""
     days: int
 
+    @classmethod
+    def of(cls, day: Day) -> "Expectation":
+        return cls(day.score, day.headline, gridlock_share(day), 1)
 
-def expectation(punctual: Day, jitter: float, seeds: list[int], workers: Workers) -> Expectation:
-    """Run the plans of a day again, with `jitter` minutes of noise, once for each of `seeds`.
+
+def expectation(
+    scenario: Scenario, plans: Plans, jitter: float, seeds: list[int], workers: Workers
+) -> Expectation:
+    """Run plans with `jitter` minutes of noise, once for each of `seeds`.
 
     A seed gives each activity the same noise under any plans, so that two sets of plans are compared closely.
     """
-    if not jitter:
-        return _of_day(punctual)
-    given = punctual.scenario, punctual.plans, jitter
+    given = scenario, plans, jitter
     return _mean(list(run_tasks(_noisy_day, given, seeds, executor=workers.pool, threads=1)))
 
 
@@ -50,7 +54,7 @@ def day_and_expectation(
     if jitter:
         tasks += [partial(_noisy_day, (scenario, plans, jitter), each) for each in seeds]
     day, *noisy = run_tasks(lambda _, task: task(), None, tasks, executor=workers.pool, threads=1)
-    return day, _mean(noisy) if noisy else _of_day(day)
+    return day, _mean(noisy) if noisy else Expectation.of(day)
 
 
 def affordable_days(scenario: Scenario, wanted: int) -> int:
@@ -65,7 +69,7 @@ def day_seeds(seed: int, purpose: int, count: int) -> list[int]:
 
 def _noisy_day(given: tuple[Scenario, Plans, float], seed: int) -> Expectation:
     scenario, plans, jitter = given
-    return _of_day(Simulation(scenario, plans, seed=seed, jitter=jitter).finish())
+    return Expectation.of(Simulation(scenario, plans, seed=seed, jitter=jitter).finish())
 
 
 def _mean(days: list[Expectation]) -> Expectation:
@@ -75,7 +79,3 @@ def _mean(days: list[Expectation]) -> Expectation:
         gridlock_share=max(day.gridlock_share for day in days),
         days=len(days),
     )
-
-
-def _of_day(day: Day) -> Expectation:
-    return Expectation(day.score, day.headline, gridlock_share(day), 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kineplan.traffic.base.arrays import Flags
+from kineplan.traffic.base.arrays import Flags, Floats
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.records.day_record import DayRecord
@@ -14,10 +14,10 @@ def moved_ends(given: Plans, plans: Plans) -> Flags:
     return ~(same_time & np.isclose(given.duration, plans.duration, rtol=0, equal_nan=True))
 
 
-def cut_off(before: DayRecord, after: DayRecord) -> Flags:
-    """By person, whether she finished a trip on one day that she does not on the other."""
-    people = before.scenario.population
-    lost = ~np.isnan(before.trip_seconds) & np.isnan(after.trip_seconds)
+def cut_off(given_trip_seconds: Floats, day: DayRecord) -> Flags:
+    """By person, whether she finished a trip on the given day that she does not on `day`."""
+    people = day.scenario.population
+    lost = ~np.isnan(given_trip_seconds) & np.isnan(day.trip_seconds)
     return np.bincount(people.person[people.trips[0][lost]], minlength=len(people)) > 0
 
 

@@ -6,9 +6,10 @@ wide and cautious, and end few and fine.
 
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.planning.choice.context import DrawSettings
+from kineplan.traffic.planning.ledger.quiet import links_to_be_quiet
 from kineplan.traffic.planning.ledger.sheltered import sheltered_links
 from kineplan.traffic.planning.ledger.spillback import gridlock_share, price_spillback, without_spillback
-from kineplan.traffic.planning.priority import worthwhile
+from kineplan.traffic.planning.priority import round_size
 from kineplan.traffic.planning.search import ROUTING, Proposal, Search
 
 FIRST_NOISE = 300.0
@@ -20,35 +21,43 @@ FULL_SMOOTHING_NOISE = 180.0
 """With fewer seconds of noise, some of a day's luck holds, so the smoothing is less in proportion."""
 
 
-def next_plans(search: Search) -> Proposal:
+def next_plans(search: Search) -> Proposal | None:
     if search.epoch == 0 and search.empty_road_plans:
         return _fill_empty_roads(search, search.empty_road_plans)
     return _improve(search)
 
 
 def _fill_empty_roads(search: Search, plans: Plans) -> Proposal:
-    """Everyone draws, onto roads that hold only those who do not follow. No given gridlock is inherited."""
+    """Everyone draws, onto roads that hold only those who do not follow. No given gridlock is inherited.
+
+    If all follow, they see the loads that are to come.
+    """
     planner = search.planner
-    settings = _settings(search, 0)._replace(least_gain=search.options.least_gain / 3)
+    options = search.options
+    scenario = search.scenario
+    window = options.first_widening * options.window.first
+    settings = _settings(search, 0)._replace(least_gain=options.least_gain / 3, window=window)
     persons, settings, batches = search.round(
-        search.before, search.count(1), search.options.first_batch, settings
+        search.day_of(scenario.plans), search.count(1), options.first_batch, settings
     )
     _price_spillback(search)
-    if search.follows.all():
-        times, _, transit = search.empty_road
-        planner.keeper.leave_out(sheltered_links(planner.scenario))
-        if len(planner.scenario.capacity_factors.link):  # Go round incidents before waiting them out.
-            planner.start(plans, times, transit)
-            plans = planner.draw(persons, DrawSettings(window=0.0), batches, book=False)
-        ways = search.finder.ways(plans.legs, times.departure, persons, search.random(ROUTING))
-        planner.start(plans, times, transit, ways)
-        planner.keeper.make_room(plans.legs.route_links)
-    else:
-        search.refit(search.before, persons)
-    return Proposal(planner.draw(persons, settings, batches, together=True), persons)
+    if not search.follows.all():
+        search.refit(search.day_of(scenario.plans), persons, noise=0.0)
+        return Proposal(planner.draw(persons, settings, batches, together=True), persons)
+    search.forget_day()
+    times, _, transit = search.empty_road
+    quiet = links_to_be_quiet(scenario, plans.legs, times.leg_departure, settings.noise)
+    planner.keeper.simplify(sheltered_links(scenario), quiet)
+    if len(scenario.capacity_factors.link):  # Go round incidents before waiting them out.
+        planner.start(plans, times, transit)
+        plans = planner.draw(persons, DrawSettings(window=0.0), batches, book=False)
+    ways = search.finder.ways(plans.legs, times.departure, persons, search.random(ROUTING))
+    planner.start(plans, times, transit, ways)
+    planner.keeper.make_room(plans.legs.route_links)
+    return Proposal(planner.draw(persons, settings, batches, together=True, extrapolate=True), persons)
 
 
-def _improve(search: Search) -> Proposal:
+def _improve(search: Search) -> Proposal | None:
     """Those who lose most draw again. After a gridlock many do, as freely as at first, and may move far."""
     options = search.options
     day = search.day_of(search.progress.plans)
@@ -57,11 +66,13 @@ def _improve(search: Search) -> Proposal:
         settings = _settings(search, 0)._replace(window=options.rescue_window)
         round_ = search.round(day, search.count(options.share.first), options.first_batch, settings)
     else:
-        count = search.count(options.share.at(search.epoch, search.request.epochs))
-        count = worthwhile(count, search.progress.history, len(search.follows), options)
+        count = round_size(search.request, search.progress.history, search.follows)
+        if count is None:
+            return None
         round_ = search.round(day, count, options.batch, _settings(search, search.epoch))
     _price_spillback(search)
-    search.refit(day, round_.persons)
+    search.refit(day, round_.persons, round_.settings.noise)
+    del day  # It is large, and the planner has what it needs of it.
     return Proposal(search.planner.draw(*round_), round_.persons)
 
 

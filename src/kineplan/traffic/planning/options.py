@@ -49,9 +49,9 @@ class PlannerOptions:
     """Those draw first who lose most in queues, plus so many times their gap to the empty road."""
     small_round: int = 3000
     """So many draws are cheap enough, whatever they gain."""
-    good_gain: float = 0.5
-    """Beyond those, a round shrinks in proportion once a draw gains fewer utils than this,"""
-    least_round: float = 0.15
+    good_gain: float = 0.25
+    """Beyond those, a round shrinks in proportion once a draw gains fewer expected utils than this,"""
+    least_round: float = 0.1
     """but not below this share of its size."""
 
     # Departure times
@@ -60,6 +60,8 @@ class PlannerOptions:
     """The departures that are tried for each trip; an odd number up to 63."""
     window: Falling = Falling(10800, 1200)
     """How far a departure may move in one draw. Wide windows spread a peak, and narrow ones find its gaps."""
+    first_widening: float = 5 / 3
+    """The factor on it in the first epoch, whose draws start from the best times on empty roads."""
     temperature: Falling = Falling(0.03, 0.001)
     """λ, in utils. At 0, everyone takes her best candidate, and candidates stand at even steps."""
     noise_weight: Falling = Falling(1.0, 0.5)

@@ -57,8 +57,8 @@ def plan(
         options: The constants of the search.
         seed: The same seed gives the same result.
         threads: How many to use; by default all. It changes no result.
-        checkpoint: A file that holds the state of the run after each epoch. That of an unfinished run is
-            never replaced.
+        checkpoint: A file that gets the state of the run every few epochs, at Ctrl-C and at the end. That
+            of an unfinished run is never replaced.
         resume: Go on from `checkpoint`, if it exists, to the result of an unbroken run.
         assess: For "user", whether to add the regret and the system optimum.
         progress: Whether to show a progress bar.

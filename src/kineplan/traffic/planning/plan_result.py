@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kineplan.parallel import Workers
+from kineplan.parallel import Workers, run_tasks
 from kineplan.traffic import formats, frames
 from kineplan.traffic.base.arrays import Floats, finite_mean
 from kineplan.traffic.base.frozen import Frozen
@@ -160,18 +160,24 @@ class PlanResult(Frozen, Result):
 
 def plan_result(
     request: Request,
-    before: Day,
-    after: Day,
+    given: Scenario,
+    scenario: Scenario,
+    plans: Plans,
     empty_road: EmptyRoadDay,
     history: list[EpochFigures],
     days: int,
     workers: Workers,
 ) -> PlanResult:
-    """Compare two punctual days' plans on so many noisy `days`."""
-    scenario = after.scenario
+    """Compare the plans of the `given` scenario with new ones, on a punctual day and on so many noisy `days`.
+
+    The noisy days come first, as they leave nothing in memory.
+    """
+    cases = [(given, given.plans), (scenario, plans)]
     seeds = day_seeds(request.seed, REPORTING, affordable_days(scenario, days))
-    expected_before = expectation(before, request.jitter, seeds, workers)
-    expected = expectation(after, request.jitter, seeds, workers)
+    noisy = [expectation(*case, request.jitter, seeds, workers) for case in cases if request.jitter]
+    tasks = zip([*cases, (scenario, plans)], [0, 0, OFF_SCHEDULE_MINUTES], strict=True)
+    before, after, off_schedule = run_tasks(_day, request.seed, tasks, executor=workers.pool, threads=1)
+    expected_before, expected = noisy or map(Expectation.of, (before, after))
     gain = expected.score - expected_before.score
     limit = loss_limit(scenario, request.max_loss)
     origin, destination = scenario.population.trips
@@ -182,9 +188,14 @@ def plan_result(
         expected=expected,
         jitter=request.jitter,
         changes=Changes.between(before, after, gain, limit, request.max_shift_seconds),
-        off_schedule=Simulation(scenario, after.plans, seed=after.seed, jitter=OFF_SCHEDULE_MINUTES).finish(),
+        off_schedule=off_schedule,
         bound_score=np.maximum(empty_road.score, after.score),
         bound_trip_seconds=empty_road.times.arrival[destination] - empty_road.times.departure[origin],
         objective="system",
         rows=np.array(history),
     )
+
+
+def _day(seed: int, task: tuple[tuple[Scenario, Plans], float]) -> Day:
+    (scenario, plans), jitter = task
+    return Simulation(scenario, plans, seed=seed, jitter=jitter).finish()

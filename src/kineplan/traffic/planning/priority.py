@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kineplan.traffic.base.arrays import Floats, Indices
+from kineplan.traffic.base.arrays import Flags, Floats, Indices
 from kineplan.traffic.model.drive_times import free_leg_seconds
 from kineplan.traffic.planning.checkpoint import EpochFigures
-from kineplan.traffic.planning.options import PlannerOptions
+from kineplan.traffic.planning.options import PlannerOptions, Request
 from kineplan.traffic.records.day_record import DayRecord
 
 DEFAULT_VALUE_OF_TIME = 12 / 3600
@@ -40,13 +40,30 @@ def chosen_to_draw(
     return random.permutation(np.sort(np.argsort(-priority, kind="stable")[:count])).astype(np.int32)
 
 
-def worthwhile(count: int, history: list[EpochFigures], persons: int, options: PlannerOptions) -> int:
-    """How many of `count` should draw.
+def round_size(request: Request, history: list[EpochFigures], follows: Flags) -> int | None:
+    """How many of those who follow draw in the next epoch, or None if nobody does.
 
-    In a large population, fewer do once the last two epochs gained little.
+    In a large population, fewer draw once the last round gained little. Simulating the day would then take
+    longer than their draws, so several epochs pool theirs in one round of up to the full size. What is
+    left at the end is dropped if it makes less than half of one.
     """
-    if count <= options.small_round or len(history) < 4:
-        return count
-    total_gain = (history[-1].mean_score - history[-3].mean_score) * persons
-    gain = total_gain / max(1, history[-2].drawn + history[-1].drawn)
-    return max(options.small_round, int(count * np.clip(gain / options.good_gain, options.least_round, 1)))
+    options = request.options
+    followers = follows.sum()
+
+    def full_size(epoch: int) -> int:
+        return int(np.ceil(options.share.at(epoch, request.epochs) * followers))
+
+    epoch = len(history) - 1
+    rounds = [row for row, figures in enumerate(history) if figures.drawn]
+    if full_size(epoch) <= options.small_round or len(rounds) < 2:
+        return full_size(epoch)
+    before = history[rounds[-2]]
+    last = history[rounds[-1]]
+    gain = (last.expected_score - before.expected_score) * len(follows) / last.drawn
+    share = np.fmax(options.least_round, np.fmin(1, gain / options.good_gain))
+    *due, following = (
+        max(options.small_round, int(share * full_size(each))) for each in range(rounds[-1], epoch + 2)
+    )
+    if epoch + 1 == request.epochs:
+        return sum(due) if 2 * sum(due) >= full_size(epoch) else None
+    return None if sum(due) + following <= full_size(epoch + 1) else sum(due)

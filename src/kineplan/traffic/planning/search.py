@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kineplan.parallel import Workers
-from kineplan.traffic.base.arrays import Indices
+from kineplan.traffic.base.arrays import Floats, Indices
 from kineplan.traffic.model.checks import vouch_for
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
@@ -28,7 +28,8 @@ from kineplan.traffic.planning.expectation import (
     expectation,
 )
 from kineplan.traffic.planning.given_plans import cut_off, moved_ends, with_given_plans
-from kineplan.traffic.planning.ledger.sheltered import links_without_queues
+from kineplan.traffic.planning.ledger.quiet import quiet_links
+from kineplan.traffic.planning.ledger.sheltered import links_without_queues, mean_waits
 from kineplan.traffic.planning.ledger.spillback import gridlock_share
 from kineplan.traffic.planning.options import Request
 from kineplan.traffic.planning.priority import DEFAULT_VALUE_OF_TIME, chosen_to_draw
@@ -67,64 +68,72 @@ class Round(NamedTuple):
     batches: int
 
 
+Proposer = Callable[["Search"], Proposal | None]
+"""Makes the plans of the next epoch; None if nobody draws in it."""
+
+
 class Search:
     """The state of a run. `progress` is replaced whole after an epoch, so Ctrl-C never finds it half changed.
 
     Args:
         scenario: Its plans are the given ones.
         request: What is asked.
-        propose: Makes the plans of the next epoch.
+        propose: What an epoch does.
         workers: The threads to use.
     """
 
-    def __init__(
-        self, scenario: Scenario, request: Request, propose: Callable[["Search"], Proposal], workers: Workers
-    ):
+    def __init__(self, scenario: Scenario, request: Request, propose: Proposer, workers: Workers):
         persons = len(scenario.population)
+        self.scenario = scenario
         self.request = request
         self.options = request.options
         self.workers = workers
+        self._propose = propose
         judged_days = min(MOST_JUDGED_DAYS, -(-JUDGED_PERSON_DAYS // persons))
         self._judging_seeds = day_seeds(request.seed, JUDGING, judged_days)
-        before, expected = self._days_of(scenario, scenario.plans)
-        self.before = before
-        """The given day."""
+        before, expected = self._days_of(scenario.plans)
+        self._last_day: Day | None = before
+        self._given_trip_seconds = before.trip_seconds
+        self.loss_limit = loss_limit(scenario, request.max_loss)
+        self._given_score = self._mean_given_score(expected)
         self.bounds = bounds_round(before, request.max_shift_seconds, free_times=request.free_times)
         self.finder = WayFinder(scenario, self.bounds, modes=request.modes, threads=workers.count)
         plans, self.empty_road = empty_road_day(before, self.bounds, self.finder, workers)
         self.empty_road_plans: Plans | None = plans
         """They are large, and only the first epoch needs them."""
-        self.planner = Planner(scenario, self.bounds, workers)
+        self.planner = Planner(scenario, self.bounds, workers, modes=request.modes)
         self.follows = (
             np.random.default_rng([request.seed, 0]).permutation(persons) < request.compliance * persons
         )
         """Who takes a new plan."""
-        self._propose = propose
-        self._last_day = before
-        self.loss_limit = loss_limit(scenario, request.max_loss)
-        self._given_score = expected.score
-        seeds = day_seeds(before.seed, JUDGING, affordable_days(scenario, GIVEN_DAYS))
-        if self.loss_limit < np.inf and expected.days < len(seeds):
-            self._given_score = expectation(before, request.jitter, seeds, workers).score
         self.given_merit = self.merit(before, expected)
-        idle = np.ones(persons, np.int32)
         self.progress = Progress(
-            before.plans,
-            before.plans,
-            self.given_merit,
-            idle,
-            no_protection(persons),
-            0,
-            [EpochFigures.of(before, expected)],
+            plans=scenario.plans,
+            best=scenario.plans,
+            merit=self.given_merit,
+            idle=np.ones(persons, np.int32),
+            protection=no_protection(persons),
+            gridlocks=0,
+            history=[EpochFigures.of(before, expected)],
         )
         self._clock = time.process_time()
+
+    def _mean_given_score(self, judged: Expectation) -> Floats:
+        """By person, over the `judged` days and as many more as the limit on losses needs."""
+        seeds = day_seeds(self.request.seed, JUDGING, affordable_days(self.scenario, GIVEN_DAYS))
+        if not self.request.jitter or self.loss_limit == np.inf or judged.days >= len(seeds):
+            return judged.score
+        more = expectation(
+            self.scenario, self.scenario.plans, self.request.jitter, seeds[judged.days :], self.workers
+        )
+        return np.average([judged.score, more.score], axis=0, weights=[judged.days, more.days])
 
     def resume(self, saved: Progress) -> None:
         """Go on from `saved`. If its best plans were judged by other rules, they are judged again."""
         if np.isnan(saved.merit):
             day = self.day_of(saved.best)
             merit = self.merit(day, self.expect(day))
-            best = saved.best if merit > self.given_merit else self.before.plans
+            best = saved.best if merit > self.given_merit else self.scenario.plans
             saved = replace(saved, best=best, merit=max(merit, self.given_merit))
         self.progress = saved
 
@@ -134,8 +143,13 @@ class Search:
         return len(self.progress.history) - 1
 
     def run_epoch(self) -> None:
-        plans, drawn = self._propose(self)
-        vouch_for(self.before.scenario, plans.legs)
+        proposal = self._propose(self)
+        if proposal is None:
+            history = self.progress.history
+            self.progress = replace(self.progress, history=[*history, history[-1]._replace(drawn=0)])
+            return
+        plans, drawn = proposal
+        vouch_for(self.scenario, plans.legs)
         self.empty_road_plans = None
         day, expected = self.judge(plans)
         merit = self.merit(day, expected)
@@ -161,24 +175,26 @@ class Search:
 
     def judge(self, plans: Plans) -> tuple[Day, Expectation]:
         """The `day_that_cuts_nobody_off`, and what its plans are expected to give."""
-        self._last_day = self.before  # This frees the last day's memory before the next is made.
-        self._last_day, expected = self._days_of(self.before.scenario, plans)
+        self.forget_day()
+        self._last_day, expected = self._days_of(plans)
         day = self.day_that_cuts_nobody_off(plans)
         return day, expected if day.plans is plans else self.expect(day)
 
     def expect(self, day: Day) -> Expectation:
         """What the plans of `day` give on the noisy days by which all epochs are judged."""
-        return expectation(day, self.request.jitter, self._judging_seeds, self.workers)
+        if not self.request.jitter:
+            return Expectation.of(day)
+        return expectation(self.scenario, day.plans, self.request.jitter, self._judging_seeds, self.workers)
 
-    def _days_of(self, scenario: Scenario, plans: Plans) -> tuple[Day, Expectation]:
+    def _days_of(self, plans: Plans) -> tuple[Day, Expectation]:
         request = self.request
         return day_and_expectation(
-            scenario, plans, request.seed, request.jitter, self._judging_seeds, self.workers
+            self.scenario, plans, request.seed, request.jitter, self._judging_seeds, self.workers
         )
 
     def merit(self, day: Day, expected: Expectation) -> float:
         """The expected total score, less the costs of shifts and losses. Cutting somebody off never wins."""
-        if cut_off(self.before, day).any():
+        if cut_off(self._given_trip_seconds, day).any():
             return -np.inf
         preferred = self.bounds.preferred
         shift = np.where(moved_ends(day.scenario.plans, day.plans), day.plans.end_time - preferred.time, 0.0)
@@ -195,30 +211,38 @@ class Search:
         """
         day = self.day_of(plans)
         for _ in range(MOST_RESCUES):
-            persons = cut_off(self.before, day)
+            persons = cut_off(self._given_trip_seconds, day)
             if not persons.any() or persons.sum() > max(10, self.options.gridlock_share * len(persons)):
                 break
             day = self.day_of(with_given_plans(day.scenario, day.plans, persons))
         return day
 
-    def refit(self, day: Day, persons: Indices) -> None:
-        """Fit the planner to `day`, with the alternatives of those who are about to draw."""
+    def refit(self, day: Day, persons: Indices, noise: float) -> None:
+        """Fit the planner to `day`, for some persons who are about to draw with `noise`, in seconds."""
         departure = expected_times(day, self.empty_road.times).departure
         ways = self.finder.ways(day.plans.legs, departure, persons, self.random(ROUTING))
         self.planner.protection = self.progress.protection
-        self.planner.keeper.leave_out(links_without_queues(self.before.scenario, day.passages))
+        waits = mean_waits(self.scenario, day.passages)
+        self.planner.keeper.simplify(
+            links_without_queues(self.scenario, waits), quiet_links(day, waits, noise)
+        )
         self.planner.refit(day, self.empty_road.times, ways)
+        self.forget_day()
 
     def random(self, purpose: int) -> np.random.Generator:
         """Random numbers that serve this `purpose` in this epoch alone."""
-        return np.random.default_rng([self.before.seed, 1 + self.epoch, purpose])
+        return np.random.default_rng([self.request.seed, 1 + self.epoch, purpose])
 
     def day_of(self, plans: Plans) -> Day:
         """The day that `plans` give. The last one is kept."""
-        if self._last_day.plans is not plans:
-            self._last_day = self.before  # This frees the last day's memory before the next is made.
-            self._last_day = Simulation(self.before.scenario, plans, seed=self.before.seed).finish()
+        if self._last_day is None or self._last_day.plans is not plans:
+            self.forget_day()
+            self._last_day = Simulation(self.scenario, plans, seed=self.request.seed).finish()
         return self._last_day
+
+    def forget_day(self) -> None:
+        """Free the memory of the last day."""
+        self._last_day = None
 
     def count(self, share: float) -> int:
         """How many persons are that share of those who follow."""
@@ -231,7 +255,7 @@ class Search:
         """
         random = self.random(DRAWING)
         options = self.options
-        scale = float(usual_values_of_time(self.before.scenario).max()) / DEFAULT_VALUE_OF_TIME
+        scale = float(usual_values_of_time(self.scenario).max()) / DEFAULT_VALUE_OF_TIME
         settings = settings._replace(
             seed=int(random.integers(2**62)),
             window=float(settings.window),

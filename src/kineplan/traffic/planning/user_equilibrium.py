@@ -88,5 +88,7 @@ def _result(scenario: Scenario, request: Request, found: RunResult, threads: int
     with thread_pool(threads) as workers:
         finder = WayFinder(scenario, bounds, modes=request.modes, threads=workers.count)
         _, empty_road = empty_road_day(before, bounds, finder, workers)
-        result = plan_result(request, before, found.after, empty_road, history, days, workers)
+        result = plan_result(
+            request, scenario, found.scenario, found.plans, empty_road, history, days, workers
+        )
     return replace(result, objective="user", settling=str(found.settling))

@@ -41,7 +41,7 @@ def smoothing_change(
     headway = ledger.links[number].headway
     step, next_step, share = _steps_round(ready)
     flow = ledger.load[number, step] * (1 - share) + ledger.load[number, next_step] * share
-    load = max(0.0, flow * headway * (1 / LOAD_STEP))
+    load = max(0.0, flow * headway * (ledger.load_factor / LOAD_STEP))
     mean = _marginal_delay(load, headway, ledger.links[number].load_allowance)
     return max(0.0, mean - paid) - min(quoted, LONGEST_CHANCE_QUEUE * headway), mean
 

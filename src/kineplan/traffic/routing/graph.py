@@ -10,6 +10,7 @@ inequality these bound the time between any two nodes from below, which directs 
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kineplan.compiled import inline
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets, Records
@@ -39,10 +40,10 @@ class Graph(NamedTuple):
     """The node at the start of each link."""
     onward: Indices
     """By arc, the only one that it makes sense to take next, or `JUNCTION` or `DEAD_END`."""
-    potential: np.ndarray
-    """By vertex, the time from each landmark and minus that to it, in whole units and up to a constant."""
-    unit: float
-    """In seconds."""
+    potential_ticks: Indices
+    """By vertex, the time from each landmark and minus that to it, up to a constant."""
+    potential_seconds: NDArray[np.int16]
+    """The same in half the room, if arcs take whole seconds. One of the two tables has no landmarks."""
 
 
 @once_each
@@ -84,20 +85,28 @@ def graph_over(
     potential = (
         _potentials(network, links, seconds)[node] if landmarks else np.zeros((len(node), 0), np.int32)
     )
-    return frozen(Graph(first, arcs, after, network.from_node, onward, potential, 1 / TICKS))
+    unused = np.zeros((len(node), 0), np.int16)
+    return frozen(Graph(first, arcs, after, network.from_node, onward, potential, unused))
 
 
 @inline
 def lower_bound(graph: Graph, vertex: int, target: int) -> float:
     """Seconds that no way from `vertex` to `target` can beat."""
-    there = graph.potential[target]
-    here = graph.potential[vertex]
-    whole = graph.potential.dtype.type
+    if graph.potential_seconds.shape[1]:
+        return float(_largest_rise(graph.potential_seconds, vertex, target))
+    return _largest_rise(graph.potential_ticks, vertex, target) * (1 / TICKS)
+
+
+@inline
+def _largest_rise(potential: np.ndarray, vertex: int, target: int) -> int:
+    there = potential[target]
+    here = potential[vertex]
+    whole = potential.dtype.type
     bound = whole(0)
     # A length that the compiler cannot see makes it use vector instructions.
     for landmark in range(len(here)):
         bound = max(bound, whole(there[landmark] - here[landmark]))
-    return bound * graph.unit
+    return bound
 
 
 def _turn_vertices(

@@ -66,6 +66,7 @@ LINK = np.dtype(
         ("longest_wait", "f4"),  # No entry has waited longer since the link was last rebuilt.
         ("stale", "?"),  # Whether its entries must be rebuilt before it can quote.
         ("left_out", "?"),  # Whether it is taken to have no queue. It then keeps no entries and no load.
+        ("quiet", "?"),  # Whether its queues are taken to be slight. It then keeps its load alone.
         ("varies", "?"),  # Whether its speed, capacity or toll changes over the day.
         ("closed_to", "u2"),  # A bit for each main mode.
     ],
@@ -100,6 +101,8 @@ class Ledger(NamedTuple):
     """By leg, as in its entries."""
     load: NDArray[np.float32]
     """By link and `LOAD_STEP`, the flow units that reach its end. It is empty in a ledger with no traffic."""
+    load_factor: float
+    """On `load`. It is above 1 while the ledger holds only a part of the traffic that is to come."""
     roads: DriveTimes
     capacity_factors: StepFunctions
     tolls: StepFunctions
@@ -137,6 +140,7 @@ def free_flow_ledger(network: Network) -> Ledger:
         time_profile=np.zeros(PROFILE_STEPS + 1),
         value_of_time=np.empty(0, np.float32),
         load=np.zeros((0, LOAD_STEPS), np.float32),
+        load_factor=1.0,
         size=np.empty(0, np.uint8),
         roads=drive_times_on(network, LinkChanges()),
         toll_at_entry=False,
@@ -187,9 +191,11 @@ def near(ledger: Ledger, link: Record, time: float) -> int:
 def preload(ledger: Ledger, number: int, time: float) -> None:
     """Start loading from memory what a quote for about `time` will read."""
     link = ledger.links[number]
+    preload_flow(ledger, number, time)
+    if link.quiet:
+        return
     at = int64(link.start + slot(ledger, link.slots, time))
     prefetch(ledger.slot_start, at)
-    preload_flow(ledger, number, time)
     for offset in (-3, 0, 3):
         prefetch(ledger.entries, at + offset)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import int64, lean_kernel
+from kineplan.compiled import lean_kernel
 from kineplan.parallel import run_tasks
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, gather, offsets
 from kineplan.traffic.model.network import Network
@@ -101,8 +101,8 @@ def _route_trips(roads: _Roads, search: Search, trips: Indices, found: Routes) -
     """Route trips until `found` is full, and return how many are done."""
     graph, ledger, vehicle, weights, limits = roads
     for trip in range(len(trips)):
-        origin = int64(trips[trip, 0])
-        destination = int64(trips[trip, 1])
+        origin = trips[trip, 0]
+        destination = trips[trip, 1]
         if origin == destination:
             route = search.route[:1]
             route[0] = origin

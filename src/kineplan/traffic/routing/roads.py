@@ -32,7 +32,7 @@ def roads_of(scenario: Scenario, *modes: str) -> Graph:
         banned = network.banned_turns if "car" in modes else ()
         graph = graph_over(network, network.open_to_any(modes), banned, network.free_seconds, landmarks=False)
         onward = _onward_arcs(graph, len(network.node_ids))
-        known[modes] = frozen(graph._replace(onward=onward, potential=_potentials(scenario, graph), unit=1.0))
+        known[modes] = frozen(graph._replace(onward=onward, potential_seconds=_potentials(scenario, graph)))
     return known[modes]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, part
+from kineplan.compiled import inline, part
 from kineplan.traffic.base.arrays import Indices, Record, Records
 from kineplan.traffic.base.heap import Heap, pop, push
 from kineplan.traffic.routing.chance_queues import smoothing_change
@@ -129,7 +129,7 @@ def find_route(
             if last_arc == DEAD_END:
                 continue
             arrives = graph.arcs[last_arc].link == destination
-            head = len(labels) - 2 if arrives else int64(graph.arcs[last_arc].head)
+            head = len(labels) - 2 if arrives else graph.arcs[last_arc].head
             there = labels[head]
             if there.search == -number:
                 continue
@@ -160,7 +160,7 @@ def find_route(
             labels[head] = way
             if arrives:  # Every route ends with this link, so none that is still open can do better.
                 return _trace_back(graph, search, start, origin)
-            if ledger.links[way.link].count or ledger.links[way.link].left_out:
+            if len(ledger.load):
                 for onward in graph.arcs[graph.first[head] : graph.first[head + 1]]:
                     _preload(ledger, onward.link, way.time + onward.seconds, weights)
             push(heap, int(min(way.cost + way.remaining, 1e8) * TICKS), head)
@@ -178,7 +178,7 @@ def _to_next_choice(
         cost += arc.seconds + weights.metre * arc.metres
         if graph.onward[at] == JUNCTION or arc.link == destination or arc.head == target or arc.head == start:
             break
-        at = int64(graph.onward[at])
+        at = graph.onward[at]
     return at, cost
 
 
@@ -199,7 +199,7 @@ def _drive_link(
     seconds = seconds_to_drive(ledger, number, way.time, vehicle)
     ready = way.time + seconds
     leave = ready
-    if not (link.count or link.varies):
+    if not (link.count or link.varies or link.quiet):
         if not link.left_out:  # Cars stay in line across a link that is.
             way.charged = way.paid = 0
     elif number == destination:
@@ -227,6 +227,8 @@ def _drive_link(
 @inline
 def _goes_by_load(link: Record, weights: CostWeights) -> bool:
     """Whether the link's entries can go unread. Fetching them from memory is much of a search's time."""
+    if link.quiet:
+        return True
     may_lock = link.spillback_cost * weights.harm > MILD_SPILLBACK
     is_plain = not (link.varies or may_lock) and link.longest_wait < SHORT_QUEUE * link.headway
     return is_plain and weights.smoothing > MOSTLY_SMOOTHED

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kineplan.compiled import inline, int64
+from kineplan.compiled import Switch, inline
 from kineplan.traffic.base.heap import least_key, pop, push
 from kineplan.traffic.model.windows import NEVER
 from kineplan.traffic.simulation.lists import cut_in, set_timers, take
@@ -14,15 +14,17 @@ from kineplan.traffic.simulation.storage import free_room
 
 @inline
 def is_driver(state: State, agent: int) -> bool:
-    return agent >= len(state.activity)
+    return state.has_drivers is not None and agent >= len(state.activity)
 
 
 @inline
-def work_through_timetable(state: State, now: int, event: int) -> None:
+def work_through_timetable(has_drivers: Switch, state: State, now: int, event: int) -> None:
+    if has_drivers is None:
+        return
     agenda = state.transit.agenda
     while agenda[0] and least_key(agenda) <= 2 * now + event:
         starts = least_key(agenda) & 1 == RUN_STARTS
-        number = int64(pop(agenda))
+        number = pop(agenda)
         if starts:
             _start_run(state, number, now, False)
         else:
@@ -30,12 +32,14 @@ def work_through_timetable(state: State, now: int, event: int) -> None:
 
 
 @inline
-def halt_or_end_run(state: State, link: int, which: int, now: int) -> None:
+def halt_or_end_run(has_drivers: Switch, state: State, link: int, which: int, now: int) -> None:
     """Serve the transit vehicle at the head of one of a link's lists, which has come to its `stops_at`."""
+    if has_drivers is None:
+        return
     transit = state.transit
     table = transit.record.table
     agent = state.agents[state.links[link].head[which]]
-    number = int64(state.links[link].head[which]) - len(state.activity)
+    number = state.links[link].head[which] - len(state.activity)
     halt = transit.drivers[number].halt
     is_over = halt == table.runs[agent.leg].stop_halt
     if not is_over:
@@ -44,7 +48,7 @@ def halt_or_end_run(state: State, link: int, which: int, now: int) -> None:
         _aim_at_next_stop(state, number)
         if not seconds or (which == QUEUE and table.halts[halt].blocks_lane):
             return
-        push(transit.agenda, 2 * int64(agent.ready) + LEAVES_BAY, number)
+        push(transit.agenda, 2 * agent.ready + LEAVES_BAY, number)
     take(state, state.links[link], which)
     if which == QUEUE:
         free_room(state, link, state.vehicles[agent.vehicle], now)
@@ -73,7 +77,7 @@ def _start_run(state: State, number: int, now: int, has_arrived: bool) -> None:
     agent.at = table.route_first[agent.leg]
     agent.vehicle = transit.first_vehicle + run.vehicle_type
     _aim_at_next_stop(state, number)
-    drive_off(state, len(state.activity) + number, int64(table.route_links[agent.at]), now, has_arrived)
+    drive_off(state, len(state.activity) + number, table.route_links[agent.at], now, has_arrived)
 
 
 @inline
@@ -111,6 +115,6 @@ def _leave_bay(state: State, agent: int, now: int) -> None:
     queue. So a link with a bay holds more as the day goes on. Without this, trips in Sioux Falls are 2% to
     10% longer than in MATSim.
     """
-    link = int64(state.transit.record.table.route_links[state.agents[agent].at])
-    cut_in(state, link, agent, int64(NONE))
+    link = state.transit.record.table.route_links[state.agents[agent].at]
+    cut_in(state, link, agent, NONE)
     set_timers(state, link, now)

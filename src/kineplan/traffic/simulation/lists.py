@@ -4,10 +4,17 @@ A link has two timers in a timing wheel, one for its queue and one for its waiti
 vain, but never late.
 """
 
-from kineplan.compiled import inline, int64, prefetch
+from kineplan.compiled import inline, prefetch
 from kineplan.traffic.base.arrays import Record
 from kineplan.traffic.model.windows import NEVER, look_up
 from kineplan.traffic.simulation.state import BUFFER, NONE, QUEUE, WHEEL_SECONDS, State
+
+
+@inline
+def preload_link(state: State, number: int) -> None:
+    """Start loading a link's record, which spans two lines of the processor's cache."""
+    prefetch(state.links, number)
+    prefetch(state.links, number + 1)
 
 
 @inline
@@ -24,7 +31,7 @@ def append(state: State, link: Record, which: int, agent: int) -> None:
 def take(state: State, link: Record, which: int) -> int:
     agent = link.head[which]
     link.head[which] = state.agents[agent].behind
-    return int64(agent)
+    return agent
 
 
 @inline
@@ -35,10 +42,10 @@ def cut_in(state: State, number: int, agent: int, behind_ready: int) -> None:
     """
     link = state.links[number]
     ahead = NONE
-    behind = int64(link.head[QUEUE])
+    behind = link.head[QUEUE]
     while behind != NONE and state.agents[behind].ready <= behind_ready:
         ahead = behind
-        behind = int64(state.agents[behind].behind)
+        behind = state.agents[behind].behind
     state.agents[agent].behind = behind
     if behind == NONE:
         link.tail[QUEUE] = agent
@@ -119,12 +126,12 @@ def _cancel_queue_timer(state: State, number: int) -> None:
         return
     own = 2 * number + QUEUE
     slot = link.timer[QUEUE] & WHEEL_SECONDS - 1
-    timer = int64(state.wheel[slot])
+    timer = state.wheel[slot]
     if timer == own:
         state.wheel[slot] = link.next_timer[QUEUE]
     while timer != own:
         before = state.links[timer >> 1].next_timer
-        following = int64(before[timer & 1])
+        following = before[timer & 1]
         if following == own:
             before[timer & 1] = link.next_timer[QUEUE]
         timer = following

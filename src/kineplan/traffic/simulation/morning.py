@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kineplan.compiled import switch
 from kineplan.traffic.base import heap
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, Records
 from kineplan.traffic.base.frozen import frozen, once_each
@@ -71,6 +72,7 @@ def morning(scenario: Scenario, plans: Plans, noise: Floats | float, seed: int) 
         waves=_waves(scenario),
         holes=np.empty(0, HOLE),
         transit=transit,
+        has_drivers=switch(len(transit.drivers) > 0),
         times=times,
         passages=blank_passages(scenario, plans.legs, times),
         stuck=np.full(len(people), np.nan),

@@ -7,7 +7,7 @@ from kineplan.traffic.base.hashed_random import uniform
 from kineplan.traffic.model.drive_times import drive_time
 from kineplan.traffic.model.passages import Passages
 from kineplan.traffic.simulation.drivers import is_driver, strand_riders
-from kineplan.traffic.simulation.lists import append, cut_in, set_timers, take
+from kineplan.traffic.simulation.lists import append, cut_in, preload_link, set_timers, take
 from kineplan.traffic.simulation.state import BUFFER, NONE, QUEUE, State
 from kineplan.traffic.simulation.storage import admits, take_room
 
@@ -18,6 +18,8 @@ def cross_nodes(state: State, now: int) -> None:
     crossing = state.crossing[: clock.crossing]
     for number in crossing:
         _line_up_at_node(state, number, now)
+        first = state.links[number].head[BUFFER]
+        preload_link(state, _passages_of(state, first).route_links[state.agents[first].at + 1])
     clock.crossing = 0
     for number in crossing:
         node = state.links[number].node
@@ -67,7 +69,7 @@ def _empty_buffer(state: State, number: int, now: int) -> None:
     while link.head[BUFFER] != NONE:
         agent = state.agents[link.head[BUFFER]]
         passages = _passages_of(state, link.head[BUFFER])
-        onto = int64(passages.route_links[agent.at + 1])
+        onto = passages.route_links[agent.at + 1]
         stood = now - link.moved
         full = not admits(state, onto, now)
         if full and stood <= clock.stuck_seconds:
@@ -113,7 +115,7 @@ def _enter(state: State, number: int, entering: int, now: int) -> None:
         agent.ready = now + drive_time(state.passages.roads, number, now, vehicle.top_speed)
     take_room(state, number, vehicle)
     if clock.passing and link.head[QUEUE] != NONE and state.agents[link.tail[QUEUE]].ready > agent.ready:
-        cut_in(state, number, entering, int64(agent.ready))
+        cut_in(state, number, entering, agent.ready)
     else:
         append(state, link, QUEUE, entering)
     set_timers(state, number, now)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kineplan.compiled import inline, int64
+from kineplan.compiled import inline
 from kineplan.traffic.base.arrays import Record
 from kineplan.traffic.base.heap import least_key, pop, push
 from kineplan.traffic.model.plans import NO_RIDE
@@ -16,7 +16,7 @@ from kineplan.traffic.simulation.state import ACTIVITY_ENDS, NONE, TELEPORT_ENDS
 def work_through_agenda(state: State, now: int, event: int) -> None:
     while state.agenda[0] and least_key(state.agenda) <= 2 * now + event:
         arrives = least_key(state.agenda) & 1 == TELEPORT_ENDS
-        move_on(state, int64(state.by_rank[pop(state.agenda)]), now, arrives)
+        move_on(state, state.by_rank[pop(state.agenda)], now, arrives)
 
 
 @inline
@@ -88,7 +88,7 @@ def _depart(state: State, person: int, now: int, has_arrived: bool) -> None:
         agent.at = legs.route_first[leg]
         agent.stops_at = legs.route_first[leg + 1] - 1
         agent.vehicle = legs.vehicle_type[leg]
-        drive_off(state, person, int64(legs.route_links[agent.at]), now, has_arrived)
+        drive_off(state, person, legs.route_links[agent.at], now, has_arrived)
     elif len(state.transit.waiting) and legs.ride[leg].route != NO_RIDE:
         join(state, state.transit.waiting[legs.ride[leg].access_stop], person)
     else:

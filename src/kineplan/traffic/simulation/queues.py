@@ -10,10 +10,10 @@ until it has stood for the stuck time. Each second does four things in turn, and
 4. Teleported legs end.
 """
 
-from kineplan.compiled import inline, int64, lean_kernel, prefetch
+from kineplan.compiled import inline, lean_kernel, prefetch
 from kineplan.traffic.base.heap import Heap, least_key
 from kineplan.traffic.simulation.drivers import halt_or_end_run, is_driver, work_through_timetable
-from kineplan.traffic.simulation.lists import append, has_credit, put_on_wheel, set_timers, take
+from kineplan.traffic.simulation.lists import append, has_credit, preload_link, put_on_wheel, set_timers, take
 from kineplan.traffic.simulation.nodes import cross_nodes
 from kineplan.traffic.simulation.persons import move_on, work_through_agenda
 from kineplan.traffic.simulation.state import (
@@ -43,12 +43,10 @@ def advance(state: State, until: int) -> bool:
             return True
         if len(state.waves) and clock.spare_holes < len(state.agents):
             return False
-        if _next_move(timetable, until) <= now:
-            work_through_timetable(state, now, int64(RUN_STARTS))
+        work_through_timetable(state.has_drivers, state, now, RUN_STARTS)
         work_through_agenda(state, now, ACTIVITY_ENDS)
         cross_nodes(state, now)
-        if _next_move(timetable, until) <= now:
-            work_through_timetable(state, now, int64(LEAVES_BAY))
+        work_through_timetable(state.has_drivers, state, now, LEAVES_BAY)
         _fire_timers(state, now)
         work_through_agenda(state, now, TELEPORT_ENDS)
         clock.now += 1
@@ -66,10 +64,11 @@ def _fire_timers(state: State, now: int) -> None:
     timer = state.wheel[slot]
     state.wheel[slot] = NONE
     while timer != NONE:
-        number = int64(timer >> 1)
+        number = timer >> 1
         which = timer & 1
         link = state.links[number]
         timer = link.next_timer[which]
+        preload_link(state, timer >> 1)
         if link.timer[which] > now:  # It is for a later turn of the wheel.
             put_on_wheel(state, number, which)
             continue
@@ -93,7 +92,7 @@ def _serve(state: State, number: int, which: int, now: int) -> None:
         if not (stops and which == QUEUE) and not has_credit(state, number, now) and vehicle.car_units > 0:
             return
         if stops and is_driver(state, link.head[which]):
-            halt_or_end_run(state, number, which, now)
+            halt_or_end_run(state.has_drivers, state, number, which, now)
             continue
         moved = take(state, link, which)
         if which == QUEUE:

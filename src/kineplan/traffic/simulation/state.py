@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kineplan.compiled import Switch
 from kineplan.traffic.base.arrays import Floats, Indices, Records
 from kineplan.traffic.base.heap import Heap
 from kineplan.traffic.model.passages import Passages
@@ -147,6 +148,7 @@ class State(NamedTuple):
     """By link; empty with plain queues."""
     holes: Records
     transit: Transit
+    has_drivers: Switch
     times: Times
     passages: Passages
     stuck: Floats

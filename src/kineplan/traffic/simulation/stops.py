@@ -7,7 +7,7 @@ of her line that has room and will call at her stop. With serial doors, nobody g
 
 import numpy as np
 
-from kineplan.compiled import inline, int64
+from kineplan.compiled import inline
 from kineplan.traffic.base.arrays import Record
 from kineplan.traffic.simulation.persons import join, move_on
 from kineplan.traffic.simulation.state import NONE, State
@@ -103,12 +103,12 @@ def _ahead_of_alighter(state: State, number: int) -> int:
     transit = state.transit
     stop = transit.record.table.halts[transit.drivers[number].halt].stop
     ahead = NONE
-    person = int64(transit.on_board[number].head)
+    person = transit.on_board[number].head
     for _ in range(transit.on_board[number].count):
         if state.legs.ride[state.agents[person].leg].egress_stop == stop:
             return ahead
         ahead = person
-        person = int64(state.agents[person].behind)
+        person = state.agents[person].behind
     return NOBODY
 
 
@@ -120,7 +120,7 @@ def _ahead_of_boarder(state: State, number: int) -> int:
     run = table.runs[state.agents[len(state.activity) + number].leg]
     waiting = state.transit.waiting[table.halts[halt].stop]
     ahead = NONE
-    person = int64(waiting.head)
+    person = waiting.head
     for _ in range(waiting.count):
         ride = state.legs.ride[state.agents[person].leg]
         if table.line[ride.route] == table.line[run.route]:
@@ -128,14 +128,14 @@ def _ahead_of_boarder(state: State, number: int) -> int:
                 if table.halts[later].stop == ride.egress_stop:
                     return ahead
         ahead = person
-        person = int64(state.agents[person].behind)
+        person = state.agents[person].behind
     return NOBODY
 
 
 @inline
 def _take_rider(state: State, riders: Record, ahead: int) -> int:
     """Take the rider behind `ahead` out of a list."""
-    person = int64(riders.head if ahead == NONE else state.agents[ahead].behind)
+    person = riders.head if ahead == NONE else state.agents[ahead].behind
     if ahead == NONE:
         riders.head = state.agents[person].behind
     else:

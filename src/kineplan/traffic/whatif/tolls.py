@@ -159,5 +159,5 @@ def design_tolls(
 
 def _expected_score(day: Day) -> float:
     seeds = day_seeds(day.seed, REPORTING, NOISY_DAYS)
-    figures = expectation(day, OFF_SCHEDULE_MINUTES, seeds, ONE_THREAD).headline
+    figures = expectation(day.scenario, day.plans, OFF_SCHEDULE_MINUTES, seeds, ONE_THREAD).headline
     return figures.get("score_tolls_returned", figures["mean_score"])

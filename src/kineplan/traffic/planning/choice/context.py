@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, int64
+from kineplan.compiled import Switch, inline, int64
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Offsets, Record, Records
 from kineplan.traffic.model.plans import LegArrays
 from kineplan.traffic.model.times import Deadlines, Times
@@ -75,6 +75,8 @@ class Context(NamedTuple):
     leg_rules: LegRules
     legs: LegArrays
     choices: Choices
+    has_ways: Switch
+    """Whether anybody can ride transit, or change her mode."""
     vehicles: Records
     """By type."""
     mode_bits: Indices
@@ -181,7 +183,7 @@ def mode_rule(context: Context, person: int, leg: int) -> Record:
 @inline
 def activity_score(context: Context, person: int, activity: int, begins: float, ends: float) -> float:
     """For a person's first and last activity, the other end of the night is as expected."""
-    last = int64(context.bounds.last[person])
+    last = context.bounds.last[person]
     return activity_score_within(context.rules, context.times, person, last, activity, begins, ends)
 
 

@@ -7,8 +7,8 @@ day. Gumbel noise on the candidates turns that maximum into a draw weighted by e
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, part
-from kineplan.traffic.base.arrays import Records
+from kineplan.compiled import inline, part
+from kineplan.traffic.base.arrays import Record, Records
 from kineplan.traffic.base.hashed_random import uniform
 from kineplan.traffic.model.times import departure_after
 from kineplan.traffic.planning.choice.context import (
@@ -25,6 +25,8 @@ from kineplan.traffic.scoring.utility import night_score, stay_score
 
 BEYOND_SLACK = 30.0
 """What each util counts for that a person gives up beyond her slack."""
+WIDEST_STRIDE = 64
+"""A power of two beyond the number of candidates."""
 
 
 @part
@@ -129,37 +131,69 @@ def _join_to_earlier(
 ) -> None:
     """Add to each candidate the best day that leads to it.
 
-    The night joins the first departure to the last arrival. Until the last trip, that arrival is as expected.
+    An activity's score is concave in its duration, so a later departure never goes best with an earlier
+    arrival. The candidates are therefore taken by bisection, each within the choices of two round it.
     """
-    rules = context.rules
-    last = int64(context.bounds.last[person])
-    ends_day = origin + 1 == last
-    rule = rules.activities[rules.group[person], rules.kind[origin]]
-    pinned = not is_movable(context, origin)
+    if origin == context.rules.first[person]:
+        _begin_day(context, person, candidates)
+        return
+    is_pinned = not is_movable(context, origin)
+    centre = len(candidates) // 2
+    stride = WIDEST_STRIDE
+    while stride:
+        first = centre if stride == WIDEST_STRIDE else (centre + stride) % (2 * stride)
+        for at in range(first, len(candidates), 2 * stride):
+            low = candidates[at - stride].before if at >= stride else 0
+            high = candidates[at + stride].before if at + stride < len(candidates) else len(earlier) - 1
+            if is_pinned:
+                low = high = at
+            _take_best_before(context, work, person, origin, earlier, candidates[at], low, high)
+        stride //= 2
+
+
+@inline
+def _begin_day(context: Context, person: int, candidates: Records) -> None:
+    """The night joins the first departure to the last arrival. Until the last trip, that is as expected."""
+    last = context.bounds.last[person]
+    is_only_trip = context.rules.first[person] + 1 == last
     for at in range(len(candidates)):
         candidate = candidates[at]
-        if origin == rules.first[person]:
-            home = candidate.arrival if ends_day else context.times.arrival[last]
-            candidate.night = night_score(rules, person, last, candidate.departure, home)
-            candidate.value += candidate.night
-            candidate.first = at
+        home = candidate.arrival if is_only_trip else context.times.arrival[last]
+        candidate.night = night_score(context.rules, person, last, candidate.departure, home)
+        candidate.value += candidate.night
+        candidate.first = at
+
+
+@inline
+def _take_best_before(
+    context: Context,
+    work: Workspace,
+    person: int,
+    origin: int,
+    earlier: Records,
+    candidate: Record,
+    low: int,
+    high: int,
+) -> None:
+    """Join a candidate to the best of the `earlier` trip's, from `low` to `high`."""
+    rules = context.rules
+    last = context.bounds.last[person]
+    rule = rules.activities[rules.group[person], rules.kind[origin]]
+    best = -np.inf
+    candidate.before = low
+    for before in range(low, high + 1):
+        past = earlier[before]
+        if past.arrival > candidate.departure:
             continue
-        best = -np.inf
-        candidate.before = candidate.first = 0
-        for before in range(at if pinned else 0, at + 1 if pinned else len(earlier)):
-            past = earlier[before]
-            if past.arrival <= candidate.departure:
-                value = past.value + stay_score(rule, past.arrival, candidate.departure)
-                if ends_day:
-                    morning = work.candidates[0, past.first]
-                    value += (
-                        night_score(rules, person, last, morning.departure, candidate.arrival) - morning.night
-                    )
-                if value > best:
-                    best = value
-                    candidate.before = before
-                    candidate.first = past.first
-        candidate.value += best
+        value = past.value + stay_score(rule, past.arrival, candidate.departure)
+        if origin + 1 == last:
+            morning = work.candidates[0, past.first]
+            value += night_score(rules, person, last, morning.departure, candidate.arrival) - morning.night
+        if value > best:
+            best = value
+            candidate.before = before
+    candidate.first = earlier[candidate.before].first
+    candidate.value += best
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kineplan.compiled import inline, int64, kernel, lean_kernel, part
+from kineplan.compiled import Switch, inline, kernel, lean_kernel, part
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets
 from kineplan.traffic.model.plans import NO_RIDE
 from kineplan.traffic.model.times import Deadlines, departure_after
@@ -54,7 +54,7 @@ def draw_days(
     """Draw until the bookings might overflow. Return the numbers of persons done and of bookings made."""
     booked = 0
     for done in range(len(persons)):
-        person = int64(persons[done])
+        person = persons[done]
         first = context.rules.first[person]
         last = context.bounds.last[person]
         if booked >= SPARE_BOOKINGS:
@@ -63,8 +63,7 @@ def draw_days(
         if draws_times:
             _copy_ends(context.ends, first, work.earlier_ends, 0, last - first)
             value = draw_departures(context, settings, work, person)
-            if context.choices.first[first] < context.choices.first[last]:
-                draw_trips(context, settings, work, person, value)
+            draw_trips(context.has_ways, context, settings, work, person, value)
         made, saved = _route_day(context, settings, work, person, bookings[booked:], drawn)
         if draws_times and saved > LARGE_SAVING:
             _copy_ends(work.earlier_ends, 0, context.ends, first, last - first)
@@ -144,7 +143,7 @@ def _route_day(
             if context.legs.ride[leg].route == NO_RIDE:
                 time += np.ceil(context.legs.seconds[leg])
             else:
-                time = _board(context, work, leg, time, drawn)
+                time = _board(context.has_ways, context, work, leg, time, drawn)
             times.leg_arrival[leg] = time
         times.arrival[origin + 1] = time
     return booked, saved
@@ -166,8 +165,10 @@ def _book(
 
 
 @inline
-def _board(context: Context, work: Workspace, leg: int, time: float, drawn: Drawn) -> float:
+def _board(has_ways: Switch, context: Context, work: Workspace, leg: int, time: float, drawn: Drawn) -> float:
     """Note which vehicle a rider gets who is at her stop at `time`, and return when she arrives."""
+    if has_ways is None:
+        return time
     work.cars[0].time = time
     ride(context.services, context.legs.ride[leg], work.cars[:1], work.riders, 0.0)
     rider = work.riders[0]

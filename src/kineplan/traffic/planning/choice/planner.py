@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
+from kineplan.compiled import switch
 from kineplan.parallel import ONE_THREAD, Workers, run_tasks, stop_if_cancelled
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets
 from kineplan.traffic.base.frozen import frozen
@@ -43,6 +44,9 @@ from kineplan.traffic.scoring.rules import leg_rules, scoring_rules
 FEWEST_PER_TASK = 8
 MOST_PER_TASK = 1024
 """Persons that a thread takes at a time."""
+FEWEST_TO_EXTRAPOLATE = 2000
+"""So many persons' draws show about where the loads of all will be."""
+MOST_EXTRAPOLATION = 100
 LONGEST_OVERRUN = 12 * 3600.0
 """A day that takes so many seconds longer than expected has fallen apart."""
 SAME_TIME = 30.0
@@ -56,17 +60,21 @@ class Planner:
         scenario: Its plans are the given ones. An end that may not move, or has not, stays as they have it.
         bounds: What may change.
         workers: The threads to use.
+        modes: Whether it will be offered ways by other modes.
     """
 
     _context: Context
 
-    def __init__(self, scenario: Scenario, bounds: Bounds, workers: Workers = ONE_THREAD):
+    def __init__(
+        self, scenario: Scenario, bounds: Bounds, workers: Workers = ONE_THREAD, *, modes: bool = False
+    ):
         self.scenario = scenario
         self.bounds = frozen(bounds)
         self.keeper = LedgerKeeper(scenario, workers)
         self.protection = no_protection(len(scenario.population))
         """Against losses. It holds from the next `start` or `refit`."""
         self._workers = workers
+        self._has_ways = switch(modes or scenario.timetable is not None)
 
     @property
     def context(self) -> Context:
@@ -117,6 +125,7 @@ class Planner:
             leg_rules=leg_rules(self.scenario, legs),
             legs=legs.arrays,
             choices=choices,
+            has_ways=self._has_ways,
             vehicles=vehicle_table(self.scenario.vehicle_types),
             mode_bits=_mode_bits(self.scenario, legs),
             money=_utilities_of_tolls(self.scenario, plans.legs),
@@ -141,6 +150,7 @@ class Planner:
         *,
         book: bool = True,
         together: bool = False,
+        extrapolate: bool = False,
     ) -> Plans:
         """Let some persons draw, and return everyone's plans.
 
@@ -148,8 +158,11 @@ class Planner:
             persons: Who draws, in this order.
             settings: How they choose.
             batches: Into how many batches they are cut.
-            book: Whether their choices go into the ledger. If not, none sees another.
+            book: Whether their choices go into the ledger, so that they see each other. Its memory is then
+                freed after the round, so the next needs a `start` or `refit`.
             together: Whether all give back their tokens at the start, and not batch by batch.
+            extrapolate: Whether the loads of those who have drawn are scaled up to all `persons`. On roads
+                that start empty, the first would otherwise crowd into the peak.
         """
         keeper = self.keeper
         count = len(self._legs)
@@ -167,6 +180,8 @@ class Planner:
             stop_if_cancelled()
             batch = persons[low:high]
             self._withdraw(self._chosen_legs(batch) if book and not together else NO_LEGS)
+            if extrapolate:
+                keeper.ledger = keeper.ledger._replace(load_factor=_extrapolation(low, len(persons)))
             bookings = self._draw_batch(settings, batch, drawn)
             if book:
                 own = self._chosen_legs(batch)
@@ -174,6 +189,9 @@ class Planner:
                 keeper.ledger.value_of_time[own] = drawn.value_of_time[own]
                 self._seats.book(own, drawn.departure[own])
             routes.frombytes(bookings[:, LINK].tobytes())
+        if book:
+            keeper.free()
+            self._context = self.context
         legs = self._chosen_legs(persons)
         if settings.reroute:
             driven = legs[drawn.route_length[legs] > 0]
@@ -187,8 +205,10 @@ class Planner:
             times = self._context.times
             seconds = times.leg_arrival[rides] - times.leg_departure[rides]
             self._legs = with_ride_times(self._legs, rides, seconds, drawn.boards[rides])
-        keeper.forget_times(self._legs)
-        return self._plans()
+        plans = self._plans()
+        if book:
+            del self._context
+        return plans
 
     def _chosen_legs(self, persons: Indices) -> Offsets:
         """The legs by which `persons` travel, in their order."""
@@ -262,6 +282,12 @@ def expected_times(day: DayRecord, otherwise: Times) -> Times:
         arrival=np.where(cut_off, otherwise.arrival, day.arrival),
         departure=np.where(cut_off, otherwise.departure, day.departure),
     )
+
+
+def _extrapolation(drawn: int, persons: int) -> float:
+    """The factor from the loads of the first few to those of all. It is damped while they are very few."""
+    damping = max(FEWEST_TO_EXTRAPOLATE, persons / MOST_EXTRAPOLATION)
+    return (persons + damping) / (drawn + damping)
 
 
 def _mode_bits(scenario: Scenario, legs: Legs) -> Indices:

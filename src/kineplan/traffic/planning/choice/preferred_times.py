@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, lean_kernel
+from kineplan.compiled import inline, lean_kernel
 from kineplan.traffic.base.arrays import Flags, Floats, Indices
 from kineplan.traffic.model.drive_times import free_leg_seconds
 from kineplan.traffic.model.scenario import Scenario
@@ -104,10 +104,10 @@ def _take_slopes(rules: Rules, times: Times, last: Indices, gains: Floats) -> No
     """Fill in what the score gains for each second that a trip is earlier, and for each that it is later."""
     for person in range(len(last)):
         for origin in range(rules.first[person], last[person]):
-            given = _score_beside_trip(rules, times, person, int64(last[person]), origin, 0.0)
+            given = _score_beside_trip(rules, times, person, last[person], origin, 0.0)
             for side in range(2):
                 shift = (2 * side - 1) * SLOPE_SECONDS
-                moved = _score_beside_trip(rules, times, person, int64(last[person]), origin, shift)
+                moved = _score_beside_trip(rules, times, person, last[person], origin, shift)
                 gains[side, origin] = (moved - given) / SLOPE_SECONDS
 
 

@@ -6,7 +6,7 @@ the empty road would. A route that is found must still beat the present one, on 
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, part
+from kineplan.compiled import inline, part
 from kineplan.traffic.base.arrays import Floats, Indices
 from kineplan.traffic.planning.choice.context import (
     Context,
@@ -53,8 +53,8 @@ def better_route(
         vehicle,
         _in_seconds(in_search),
         limits,
-        int64(present[driven]),
-        int64(present[-1]),
+        present[driven],
+        present[-1],
         work.log[driven].leave + 1,
     )
     if begins == none:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kineplan.compiled import inline, part
+from kineplan.compiled import Switch, inline, part
 from kineplan.traffic.base.arrays import Records
 from kineplan.traffic.model.plans import NO_RIDE
 from kineplan.traffic.model.times import departure_after
@@ -52,7 +52,7 @@ def travel(
                 worth = utilities(context, settings, person, origin, leg)
                 drive(context.ledger, route, cars, vehicle_of(context, leg), worth, work.log[:0])
         else:
-            _ride_leg(context, settings, work, person, origin, leg, cars)
+            _ride_leg(context.has_ways, context, settings, work, person, origin, leg, cars)
         for at in range(len(cars)):
             candidates[at].value += per_second * cars[at].time
     delay_cost = value_of_time(context, person, origin, first_leg)
@@ -75,6 +75,7 @@ def has_ride(context: Context, origin: int) -> bool:
 
 @inline
 def _ride_leg(
+    has_ways: Switch,
     context: Context,
     settings: DrawSettings,
     work: Workspace,
@@ -84,6 +85,8 @@ def _ride_leg(
     cars: Records,
 ) -> None:
     """One whom no vehicle takes is charged for it, and goes on as if one had."""
+    if has_ways is None:
+        return
     ride(context.services, context.legs.ride[leg], cars, work.riders, settings.noise)
     waiting = mode_rule(context, person, leg).waiting
     harm = value_of_time(context, person, origin, leg) / context.weights[person]

@@ -6,7 +6,7 @@ vehicles are where they are needed. That day then draws its own departures, and 
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, part
+from kineplan.compiled import Switch, inline, part
 from kineplan.traffic.base.arrays import Records
 from kineplan.traffic.model.plans import NO_RIDE
 from kineplan.traffic.planning.choice.context import (
@@ -29,11 +29,17 @@ OFFSETS = np.array([0.0, -1620, -1020, -420, 480, 1080, 1680])
 
 
 @part
-def draw_trips(context: Context, settings: DrawSettings, work: Workspace, person: int, value: float) -> None:
+def draw_trips(
+    has_ways: Switch, context: Context, settings: DrawSettings, work: Workspace, person: int, value: float
+) -> None:
     """Take other ways if they give a better day than the present ones, whose departures drew this `value`."""
+    if has_ways is None:
+        return
     first = context.rules.first[person]
     day = work.day[: context.bounds.last[person] - first]
     choices = context.choices
+    if choices.first[first] == choices.first[first + len(day)]:
+        return
     for trip in range(len(day)):
         origin = first + trip
         day[trip].trip = choices.chosen[origin]
@@ -82,7 +88,7 @@ def _rough_value(
     context: Context, settings: DrawSettings, work: Workspace, person: int, origin: int
 ) -> float:
     """The chosen way's value at its best time near the present one, if its time comes out of the night."""
-    last = int64(context.bounds.last[person])
+    last = context.bounds.last[person]
     home = context.times.arrival[last]
     night = activity_score(context, person, last, home, np.nan)
     per_second = (night - activity_score(context, person, last, home + TYPICAL_DELAY, np.nan)) / TYPICAL_DELAY
@@ -122,17 +128,17 @@ def _fixed_value(context: Context, person: int, origin: int) -> float:
 @inline
 def _fixed_value_of_day(context: Context, person: int) -> float:
     value = 0.0
-    modes = int64(0)
+    modes = 0
     for origin in range(context.rules.first[person], context.bounds.last[person]):
         value += _fixed_value(context, person, origin)
-        modes |= _leg_modes(context, int64(context.choices.chosen[origin]))
+        modes |= _leg_modes(context, context.choices.chosen[origin])
     return value + _daily_constants(context, person, modes)
 
 
 @inline
 def _leg_modes(context: Context, way: int) -> int:
     """A bit for the mode of each of a way's legs."""
-    modes = int64(0)
+    modes = 0
     for leg in range(context.legs.first[way], context.legs.first[way + 1]):
         modes |= 1 << context.legs.mode[leg]
     return modes
@@ -180,7 +186,7 @@ def _improve_modes(context: Context, work: Workspace, person: int, day: Records)
 @part
 def _value_of_tried_modes(context: Context, work: Workspace, person: int, day: Records) -> float:
     value = 0.0
-    modes = int64(0)
+    modes = 0
     for trip in range(len(day)):
         option = work.options[trip, day[trip].tried]
         if option.value == -np.inf:

@@ -67,6 +67,7 @@ class WayFinder:
         self._bounds = bounds
         self._threads = threads
         self._is_made = np.arange(len(people.person)) < bounds.last[people.person]
+        self.modes = modes
         self._rules = mode_rules(scenario) if modes else None
         self._by_mode: dict[int, tuple[Offsets, Legs]] = {}
 

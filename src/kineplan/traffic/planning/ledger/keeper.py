@@ -32,7 +32,7 @@ _NO_BOOKINGS = np.empty((0, 3), np.int32)
 
 
 class LedgerKeeper:
-    """A ledger under change. Its arrays are reused from day to day, and replaced when they must grow."""
+    """A ledger under change. Its arrays are replaced when they must grow."""
 
     def __init__(self, scenario: Scenario, workers: Workers):
         ledger = empty_ledger(scenario)
@@ -40,18 +40,31 @@ class LedgerKeeper:
         self._scenario = scenario
         self._workers = workers
         self._wanted = np.zeros(len(self.ledger.links), np.int32)
-        self._memory = np.array([1, 0])
+        self.free()
 
-    def leave_out(self, links: Flags) -> None:
-        """From the next `clear` on, take these links to have no queue."""
-        self.ledger.links["left_out"] = links
+    def simplify(self, left_out: Flags, quiet: Flags) -> None:
+        """From the next `clear` on, take some links to have no queue, and some a slight one."""
+        self.free()
+        self.ledger.links["left_out"] = left_out
+        self.ledger.links["quiet"] = quiet & ~left_out
+
+    def free(self) -> None:
+        """Empty the ledger, and give back its memory, which is much of a run's."""
+        links = self.ledger.links
+        self.ledger.load[(links["room"] > 0) | links["quiet"]] = 0
+        for field in ("start", "count", "ordered", "slots", "room", "longest_wait", "stale"):
+            links[field] = 0
+        self.ledger = self.ledger._replace(
+            entries=self.ledger.entries[:1].copy(), slot_start=np.zeros(1, np.int32), load_factor=1.0
+        )
+        self._memory = np.array([1, 0])
+        self._bookings = _NO_BOOKINGS
+        self._day: Passages | None = None
 
     def clear(self, legs: Legs, departures: Floats) -> None:
         """Empty the ledger, for about the traffic of `legs`, which leaves at about these times."""
+        self.free()
         links = self.ledger.links
-        self.ledger.load[links["room"] > 0] = 0
-        for field in ("start", "count", "ordered", "slots", "room", "longest_wait", "stale"):
-            links[field] = 0
         steps = np.clip(departures // PROFILE_STEP, 0, PROFILE_STEPS - 2).astype(int)
         density = np.convolve(np.bincount(steps, minlength=PROFILE_STEPS), np.ones(15), "same")
         density = density + 1 + len(departures) / PROFILE_STEPS
@@ -66,20 +79,14 @@ class LedgerKeeper:
             )
             for shard in range(shards)
         ]
-        if self._memory[USED] > 1.4 * len(legs.route_links) + 32 * len(links):  # Free what moved links left.
-            self.ledger = self.ledger._replace(
-                entries=self.ledger.entries[:1].copy(), slot_start=np.zeros(1, np.int32)
-            )
         sizes = _sizes(vehicle_table(self._scenario.vehicle_types)["flow_units"])[legs.vehicle_type]
         self.ledger = self.ledger._replace(value_of_time=np.zeros(len(legs), np.float32), size=sizes)
-        self._memory = np.array([1, 0])
-        self._bookings = _NO_BOOKINGS
         self.forget_times(legs)
 
     def enter_day(self, day: Passages) -> None:
         """Enter the day whose legs the ledger was cleared for, and has room for."""
-        self._day = day
         self._each_shard(updates.enter_day, day)
+        self._day = day._replace(blocked=frozen(np.empty(0, np.uint16)))
 
     def book_buses(self, buses: Buses) -> None:
         """Have transit vehicles entered at the next `withdraw`. Their runs are numbered on from the legs."""

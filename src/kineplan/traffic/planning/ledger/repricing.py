@@ -96,7 +96,7 @@ def rebuild(ledger: Ledger, number: int, scratch: Records) -> None:
     for entry in scratch[1, :count]:
         add_load(ledger, number, entry.ready, entry.size * SIZE_STEP)
     link.longest_wait = 0
-    reprice(ledger, number, int64(0), int64(link.count), int64(1))
+    reprice(ledger, number, 0, link.count, 1)
     link.stale = False
 
 

@@ -35,26 +35,29 @@ def sheltered_links(scenario: Scenario) -> Flags:
     return (feeders == 1) & (sheltering == 1) & ~links["varies"]
 
 
-def links_without_queues(scenario: Scenario, day: Passages) -> Flags:
-    """The sheltered links on which cars hardly waited.
+def links_without_queues(scenario: Scenario, waits: Floats) -> Flags:
+    """The sheltered links on which cars hardly waited, by their `mean_waits`.
 
     They can wait even there: behind cars that start on the link, behind a bus, or for a full link ahead.
     """
-    sheltered = sheltered_links(scenario)
-    waits = np.zeros((len(sheltered), 2))
-    _add_waits(day, sheltered, waits)
+    return sheltered_links(scenario) & (waits <= TRIFLING_WAIT)
+
+
+def mean_waits(scenario: Scenario, day: Passages) -> Floats:
+    """By link, in headways. It is infinite if a car never got off."""
+    headway = link_parameters(scenario).headway
+    waits = np.zeros((len(headway), 2))
+    _add_waits(day, waits)
     seconds, cars = waits.T
-    return sheltered & (seconds <= TRIFLING_WAIT * link_parameters(scenario).headway * cars)
+    return np.divide(seconds, headway * np.maximum(1, cars), out=seconds.copy(), where=np.isfinite(seconds))
 
 
 @lean_kernel
-def _add_waits(day: Passages, wanted: Flags, waits: Floats) -> None:
+def _add_waits(day: Passages, waits: Floats) -> None:
     """By link, the seconds waited and the number of cars."""
     for leg in range(len(day.leg_departure)):
         for at in range(day.route_first[leg], day.route_first[leg + 1] - 1):
             link = day.route_links[at]
-            if not wanted[link]:
-                continue
             ready = reached_end(day, leg, at)
             if not np.isnan(ready):
                 waits[link, 0] += np.inf if day.left[at] == NOT_LEFT else day.left[at] - 1 - ready

@@ -38,10 +38,14 @@ def enter_day(ledger: Ledger, shard: Shard, day: Passages) -> None:
     """Append the passages of a day. The next `update` puts them in order."""
     for leg in range(len(day.leg_departure)):
         for at in range(day.route_first[leg], day.route_first[leg + 1] - 1):
-            number = int64(day.route_links[at])
+            number = day.route_links[at]
             if shard.has_link[number]:
                 ready = reached_end(day, leg, at)
-                if not np.isnan(ready):
+                if np.isnan(ready):
+                    continue
+                if ledger.links[number].quiet:
+                    add_load(ledger, number, ready, ledger.size[leg] * SIZE_STEP)
+                else:
                     _append(ledger, shard, number, leg, ready, day.blocked[at])
 
 
@@ -56,7 +60,7 @@ def update(ledger: Ledger, shard: Shard, bookings: Indices, day: Passages, withd
         if shard.has_link[soon[LINK]]:
             preload(ledger, soon[LINK], soon[READY])
         leg = bookings[at, LEG]
-        number = int64(bookings[at, LINK])
+        number = bookings[at, LINK]
         ready = float(bookings[at, READY])
         uses_token = leg == bookings[at + 1, LEG]  # A leg's last link costs none.
         if uses_token and shard.has_link[number] and not _insert(ledger, shard, number, leg, ready):
@@ -67,11 +71,12 @@ def update(ledger: Ledger, shard: Shard, bookings: Indices, day: Passages, withd
             soon_at = at + LOOK_AHEAD
             if len(day.left) and soon_at < stop and shard.has_link[day.route_links[soon_at]]:
                 preload(ledger, day.route_links[soon_at], day.left[soon_at])
-            number = int64(day.route_links[at])
-            if shard.has_link[number] and ledger.links[number].count and not _remove(ledger, day, leg, at):
+            number = day.route_links[at]
+            holds_any = ledger.links[number].count or (ledger.links[number].quiet and len(day.left))
+            if shard.has_link[number] and holds_any and not _remove(ledger, day, leg, at):
                 _mark_stale(ledger, shard, number)
     for number in shard.stale[1 : shard.stale[0] + 1]:
-        rebuild(ledger, int64(number), shard.scratch)
+        rebuild(ledger, number, shard.scratch)
     shard.stale[0] = 0
 
 
@@ -104,6 +109,9 @@ def _append(ledger: Ledger, shard: Shard, number: int, leg: int, ready: float, b
 def _insert(ledger: Ledger, shard: Shard, number: int, leg: int, ready: float) -> bool:
     """Put a passage in its place by moving those behind it towards the next vacancy, if that is near."""
     link = ledger.links[number]
+    if link.quiet:
+        add_load(ledger, number, ready, ledger.size[leg] * SIZE_STEP)
+        return True
     if link.stale or link.count > 2 * link.slots + 8:
         return False
     entries = ledger.entries[link.start :]
@@ -129,12 +137,15 @@ def _insert(ledger: Ledger, shard: Shard, number: int, leg: int, ready: float) -
 @inline
 def _remove(ledger: Ledger, day: Passages, leg: int, passage: int) -> bool:
     """Turn a passage's entry into a vacancy, if it can be found and the change stays near."""
-    number = int64(day.route_links[passage])
+    number = day.route_links[passage]
     link = ledger.links[number]
     if link.stale or not len(day.left):
         return False
     ready = reached_end(day, leg, passage)
     if np.isnan(ready):
+        return True
+    if link.quiet:
+        add_load(ledger, number, ready, -SIZE_STEP * ledger.size[leg])
         return True
     entries = ledger.entries[link.start :]
     at = int64(near(ledger, link, ready - 0.5)) - link.start
@@ -161,7 +172,7 @@ def make_room(ledger: Ledger, numbers: Indices, wanted: Indices, memory: Offsets
         link = ledger.links[number]
         more = wanted[number]
         wanted[number] = 0
-        if more and not link.left_out and link.count + more >= link.room:
+        if more and not (link.left_out or link.quiet) and link.count + more >= link.room:
             start = memory[USED]
             room = link.count * 2 + more * 6 // 5 + 8
             fits = fits and start + room <= len(ledger.entries)

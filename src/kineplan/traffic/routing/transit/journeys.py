@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, lean_kernel
+from kineplan.compiled import inline, lean_kernel
 from kineplan.parallel import run_tasks
 from kineplan.progress import progress_bar
 from kineplan.traffic.base.arrays import Floats, Offsets, Records, offsets
@@ -135,7 +135,7 @@ def _trace_back(search: Search, rides: Records) -> int:
     number = search.progress[0].best
     while number != NONE:
         count += 1
-        number = int64(search.labels[search.labels[number].parent].parent)
+        number = search.labels[search.labels[number].parent].parent
     number = search.progress[0].best
     for place in range(count - 1, -1, -1):
         alighted = search.labels[number]
@@ -144,5 +144,5 @@ def _trace_back(search: Search, rides: Records) -> int:
         rides[place].alighting = alighted.alighting
         rides[place].departure = alighted.departure
         rides[place].transfer = waiting.transfer
-        number = int64(waiting.parent)
+        number = waiting.parent
     return count

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, part
+from kineplan.compiled import inline, part
 from kineplan.traffic.base.arrays import Floats, Indices, Record, Records, first_at_least
 from kineplan.traffic.routing.transit.stops import StopMap, find_stops
 from kineplan.traffic.routing.transit.tables import Tables
@@ -137,7 +137,7 @@ def find_journey(tables: Tables, search: Search, rates: Record, request: Record,
         time = request.time + np.ceil(beeline * stops.seconds_per_metre)
         _offer(search, rates, _WAITING, search.origin_stops[number], time, walk_cost(stops, rates, beeline))
 
-    first_waiting = int64(0)
+    first_waiting = 0
     for _ in range(MOST_RIDES):
         first_alighted = progress.labels
         for number in range(_mark_routes(tables, search, first_waiting)):
@@ -165,8 +165,8 @@ def _offer(search: Search, rates: Record, kind: int, stop: int, time: float, cos
     """Put a label in a bag in place of those that it dominates, and return it; NONE if it is of no use."""
     if _is_hopeless(search, cost):
         return NONE
-    newer = int64(NONE)
-    number = int64(search.bags[kind, stop])
+    newer = NONE
+    number = search.bags[kind, stop]
     while number != NONE:
         other = search.labels[number]
         excess = other.cost + (time - other.time) * rates.wait_second - cost
@@ -180,7 +180,7 @@ def _offer(search: Search, rates: Record, kind: int, stop: int, time: float, cos
                 search.labels[newer].next = other.next
         else:
             newer = number
-        number = int64(other.next)
+        number = other.next
     progress = search.progress[0]
     number = progress.labels
     if number == len(search.labels):
@@ -228,17 +228,17 @@ def _cost_along(rates: Record, seconds: float, metres: float) -> float:
 @inline
 def _scan_route(tables: Tables, search: Search, rates: Record, route: int, first_waiting: int) -> None:
     """Go along a route. At each halt, let those on board get off, and those who newly wait get on."""
-    riders = int64(0)
+    riders = 0
     for at in range(search.first_halt[route], tables.halts_first[route + 1]):
         halt = tables.halts[at]
         if riders and halt.alighting:
             riders = _alight(search, rates, halt, at, riders)
         if not riders and at > search.last_halt[route]:
             break
-        waiting = int64(search.bags[_WAITING, halt.stop])
+        waiting = search.bags[_WAITING, halt.stop]
         while halt.boarding and waiting >= first_waiting:
             riders = _board(tables, search, rates, route, at, waiting, riders)
-            waiting = int64(search.labels[waiting].next)
+            waiting = search.labels[waiting].next
     search.first_halt[route] = NONE
 
 

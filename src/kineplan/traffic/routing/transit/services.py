@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kineplan.compiled import inline, int64, lean_kernel, part
+from kineplan.compiled import inline, lean_kernel, part
 from kineplan.traffic.base.arrays import Floats, Indices, Offsets, Record, Records, first_at_least
 
 NO_DEPARTURE = -1
@@ -79,7 +79,7 @@ def ride(services: Services, wanted: Record, cars: Records, riders: Records, noi
         halt = services.halts[boarding]
         if halt.line != services.line[wanted.route]:
             continue
-        alighting = _next_halt_at(services, int64(boarding + 1), halt.route_ends, wanted.egress_stop)
+        alighting = _next_halt_at(services, boarding + 1, halt.route_ends, wanted.egress_stop)
         if alighting == halt.route_ends:
             continue
         end = halt.first_call + halt.departures
@@ -88,7 +88,7 @@ def ride(services: Services, wanted: Record, cars: Records, riders: Records, noi
             while call < end and services.places[call] <= 0:
                 call += 1
             if call < end and services.leaves[call] < riders[at].boards:
-                _board(services, riders[at], int64(boarding), alighting, call - halt.first_call, noise)
+                _board(services, riders[at], boarding, alighting, call - halt.first_call, noise)
 
 
 @inline
