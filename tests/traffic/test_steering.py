@@ -186,3 +186,11 @@ def test_a_receding_end_does_not_put_departures_off_for_ever(town):
 def test_a_road_that_never_reopens(town):
     result = traffic.steer(town, closure(town, range(10, 19), 0.0)._replace(end=np.array([np.inf])))
     assert result.closed_loop.unfinished_trips < result.open_loop.unfinished_trips / 2
+
+
+def test_no_alarm_is_raised_in_the_evening_for_an_incident_of_the_morning(town):
+    incident = closure(town, range(10, 19))
+    for seed in range(3):
+        noticed = traffic.steer(town, incident, seed=seed).noticed
+        assert int(incident.link[0]) in noticed
+        assert max(noticed.values()) < incident.end[0] + 2 * HOUR

@@ -2,8 +2,8 @@
 
 The tracker gives each incident a probability, and the replanner plans for incidents as if they were certain.
 A detour costs much less than a queue, so the controller does not wait until an incident is likely. It
-responds as soon as the probability is more than quiet days give, and advises no one before. From then on
-the day is not a quiet one, and a further incident needs less evidence.
+responds as soon as the probability is more than quiet days give, and advises no one before. While that
+incident goes on, a further one needs less evidence.
 """
 
 import numpy as np
@@ -21,11 +21,11 @@ from kineplan.traffic.tracking.observations import ByLink
 from kineplan.traffic.tracking.tracker import LIKELY, Tracker
 
 RESPONSE = 0.02
-"""The probability from which a day's first incident is planned for, where cars are few and soon leave."""
+"""The probability from which an incident is planned for, where cars are few and soon leave."""
 MANY_PROBES = 3.0
 """So many probes an hour double that. They give more false alarms, and they soon confirm a true one."""
 FURTHER_RESPONSE = 0.003
-"""The probability from which a further incident is planned for."""
+"""The probability from which one is planned for while another goes on."""
 LONG_STAY = 300.0
 """A usual stay of so many seconds doubles both. In a jam or on a long link, probes pile up by chance."""
 LEAST_KEPT = 0.001
@@ -83,12 +83,13 @@ class Controller:
             interval: In seconds.
         """
         self.tracker.observe(time, counts, volumes=volumes, interval=interval)
-        response = FURTHER_RESPONSE if self.noticed else RESPONSE
+        is_disturbed = bool((self.incidents.end > time).any())
+        response = FURTHER_RESPONSE if is_disturbed else RESPONSE
         found, _, ongoing = self.tracker.incidents(response)
         links = found.link.astype(np.int64)
         stay, probes_an_hour = self.tracker.usual_traffic(links)
         caution = 1 + (stay / LONG_STAY) ** 3
-        if not self.noticed:
+        if not is_disturbed:
             caution *= 1 + probes_an_hour / MANY_PROBES
         least = np.minimum(LIKELY, response * caution)
         for link in links[ongoing >= least].tolist():
