@@ -160,7 +160,8 @@ def find_route(
             labels[head] = way
             if arrives:  # Every route ends with this link, so none that is still open can do better.
                 return _trace_back(graph, search, start, origin)
-            if len(ledger.load):
+            reached = ledger.links[way.link]
+            if reached.count or reached.left_out or reached.quiet:
                 for onward in graph.arcs[graph.first[head] : graph.first[head + 1]]:
                     _preload(ledger, onward.link, way.time + onward.seconds, weights)
             push(heap, int(min(way.cost + way.remaining, 1e8) * TICKS), head)

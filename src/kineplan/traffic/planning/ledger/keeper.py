@@ -28,6 +28,8 @@ from kineplan.traffic.routing.ledger import (
 NO_LEGS = np.empty(0, np.int64)
 PASSAGES_PER_SHARD = 1_000_000
 """A ledger with fewer for each thread has fewer shards: handing over would cost more than it saves."""
+MOST_KEPT_ENTRIES = 8_000_000
+"""The room for up to so many is used again, which is quicker than getting it anew."""
 _NO_BOOKINGS = np.empty((0, 3), np.int32)
 
 
@@ -49,14 +51,16 @@ class LedgerKeeper:
         self.ledger.links["quiet"] = quiet & ~left_out
 
     def free(self) -> None:
-        """Empty the ledger, and give back its memory, which is much of a run's."""
+        """Empty the ledger, and give back the memory of a large one."""
         links = self.ledger.links
         self.ledger.load[(links["room"] > 0) | links["quiet"]] = 0
         for field in ("start", "count", "ordered", "slots", "room", "longest_wait", "stale"):
             links[field] = 0
-        self.ledger = self.ledger._replace(
-            entries=self.ledger.entries[:1].copy(), slot_start=np.zeros(1, np.int32), load_factor=1.0
-        )
+        self.ledger = self.ledger._replace(load_factor=1.0)
+        if len(self.ledger.entries) > MOST_KEPT_ENTRIES:
+            self.ledger = self.ledger._replace(
+                entries=self.ledger.entries[:1].copy(), slot_start=np.zeros(1, np.int32)
+            )
         self._memory = np.array([1, 0])
         self._bookings = _NO_BOOKINGS
         self._day: Passages | None = None

@@ -56,18 +56,25 @@ def _loads(scenario: Scenario, legs: Legs, departure: Floats, wanted: Flags) -> 
         return np.zeros((0, LOAD_STEPS))
     flows = np.zeros((len(wanted), LOAD_STEPS), np.float32)
     flow_units = vehicle_table(scenario.vehicle_types)["flow_units"][legs.vehicle_type]
-    _add_flows(legs.arrays, frozen(departure), flow_units, scenario.network.drive_seconds, flows)
+    _add_flows(legs.arrays, frozen(departure), flow_units, scenario.network.drive_seconds, wanted, flows)
     return flows[wanted] * link_parameters(scenario).headway[wanted, np.newaxis] / LOAD_STEP
 
 
 @lean_kernel
 def _add_flows(
-    legs: LegArrays, departure: Floats, flow_units: Floats, seconds: Indices, flows: NDArray[np.float32]
+    legs: LegArrays,
+    departure: Floats,
+    flow_units: Floats,
+    seconds: Indices,
+    wanted: Flags,
+    flows: NDArray[np.float32],
 ) -> None:
     for leg in range(len(departure)):
         if np.isnan(departure[leg]):
             continue
         time = int(departure[leg])
         for at in range(legs.route_first[leg], legs.route_first[leg + 1] - 1):
-            flows[legs.route_links[at], time // LOAD_STEP % LOAD_STEPS] += flow_units[leg]
+            link = legs.route_links[at]
+            if wanted[link]:
+                flows[link, time // LOAD_STEP % LOAD_STEPS] += flow_units[leg]
             time += 1 + seconds[legs.route_links[at + 1]]
