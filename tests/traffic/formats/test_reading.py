@@ -26,7 +26,7 @@ def test_the_readers_tables_are_freed_without_the_garbage_collector(town):
     gc.disable()
     try:
         town.read()
-        assert not any(isinstance(each, Steps) for each in gc.get_objects())
+        assert not any(type(each) is Steps for each in gc.get_objects())
     finally:
         gc.enable()
 

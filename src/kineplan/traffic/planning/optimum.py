@@ -35,8 +35,9 @@ def _fill_empty_roads(search: Search, plans: Plans) -> Proposal:
     planner = search.planner
     options = search.options
     scenario = search.scenario
-    window = options.first_widening * options.window.first
-    settings = _settings(search, 0)._replace(least_gain=options.least_gain / 3, window=window)
+    settings = _settings(search, 0)._replace(
+        least_gain=options.least_gain / 3, widening=float(options.first_widening)
+    )
     persons, settings, batches = search.round(
         search.day_of(scenario.plans), search.count(1), options.first_batch, settings
     )

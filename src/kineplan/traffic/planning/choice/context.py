@@ -108,6 +108,8 @@ class DrawSettings(NamedTuple):
     seed: int = 0
     window: float = 3600.0
     """At 0, departures stay as they are."""
+    widening: float = 1.0
+    """The factor on the window, for a departure that is not held."""
     step: float = 30.0
     """The seconds between the candidates that are nearest to the present departure."""
     candidates: int = 31

@@ -76,15 +76,17 @@ def _propose(
     A held departure's preferred time is always among them.
     """
     half = max(1, len(candidates) // 2)
-    finest = min(settings.step, settings.window / half)
+    is_held = context.bounds.preferred.is_held[origin]
+    window = settings.window * (1.0 if is_held else settings.widening)
+    finest = min(settings.step, window / half)
     present = context.times.departure[origin]
     preferred = context.bounds.preferred.time[origin]
-    is_missing = context.bounds.preferred.is_held[origin] and preferred != present and settings.window > 0
+    is_missing = is_held and preferred != present and window > 0
     for at in range(len(candidates)):
         steps = float(at - len(candidates) // 2)
         if steps and settings.temperature:
             steps += uniform(settings.seed, origin, at) - 0.5
-        growth = (settings.window - finest * half) * (steps / half) ** 3
+        growth = (window - finest * half) * (steps / half) ** 3
         time = np.rint(present + finest * steps + growth)
         if is_missing and _is_place_for(preferred, time, at, half, present):
             time = preferred
