@@ -14,7 +14,9 @@ from kineplan.traffic import formats
 from kineplan.traffic.builtin import grid, synthtown
 from kineplan.traffic.formats import crs
 from kineplan.traffic.formats.matsim import events, tables
+from kineplan.traffic.model.link_changes import LinkChanges
 from kineplan.traffic.model.parameters import Settings
+from kineplan.traffic.model.vehicles import VehicleType
 from kineplan.traffic.model.windows import LinkWindows
 from kineplan.traffic.simulation.simulator import Simulation
 
@@ -224,3 +226,13 @@ def test_utm(longitude, latitude, code, east, north):
     x, y = crs.transform(np.array([longitude]), np.array([latitude]), crs.WGS84, code)
     assert (x[0], y[0]) == pytest.approx((east, north), abs=0.002)
     assert np.ravel(crs.transform(x, y, code, crs.WGS84)) == pytest.approx([longitude, latitude], abs=1e-7)
+
+
+@pytest.mark.parametrize("name", ["vehicle_types", "speed_changes", "lane_changes"])
+def test_what_an_export_would_lose_is_refused(town, tmp_path, name):
+    halved = LinkChanges(np.zeros(1, np.int32), np.zeros(1), np.array([0.5]), np.zeros(1))
+    value = (VehicleType(top_speed=5),) if name == "vehicle_types" else halved
+    for scenario in synthtown(), town.read():
+        with pytest.raises(InputError, match=f"{name} were set in code"):
+            formats.write_scenario(dataclasses.replace(scenario, **{name: value}), tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -20,6 +20,9 @@ class LinkChanges(NamedTuple):
     factor: Floats = frozen(np.empty(0))
     offset: Floats = frozen(np.empty(0))
 
+    def same_as(self, other: "LinkChanges") -> bool:
+        return all(np.array_equal(self[column], other[column]) for column in range(len(self)))
+
     def windows(self, initial: Floats, least: float = 0.0) -> LinkWindows:
         """The value that holds from each change up to the link's next, given each link's `initial` one."""
         is_first = np.diff(self.link, prepend=-1) != 0

@@ -108,6 +108,7 @@ class _Export:
         self.as_read = self.original.scenario if self.original else None
         if self.original:
             self._refuse_if_changed(self.original.config)
+        self._refuse_what_would_be_lost()
         self.given = (
             Config(self.original.config, Problems()) if self.original else Config.empty("", Problems())
         )
@@ -136,6 +137,22 @@ class _Export:
             if isinstance(content, Path):
                 self._refuse_if_changed(content)
         self.files[CONFIG] = [self.config.text()]
+
+    def _refuse_what_would_be_lost(self) -> None:
+        """These reach an export only in the files that they were read from."""
+        scenario = self.scenario
+        read = self.as_read or Scenario("", scenario.network, scenario.population, scenario.plans, ())
+        is_kept = {
+            "vehicle_types": scenario.vehicle_types == read.vehicle_types,
+            "speed_changes": scenario.speed_changes.same_as(read.speed_changes),
+            "lane_changes": scenario.lane_changes.same_as(read.lane_changes),
+            "inflow_rule": scenario.settings.inflow_rule == read.settings.inflow_rule,
+        }
+        if lost := [name for name, kept in is_kept.items() if not kept]:
+            raise InputError(
+                f"The scenario's {' and '.join(lost)} were set in code, and cannot be exported. "
+                "Set them in MATSim's files, and load those."
+            )
 
     def _add_network(self) -> None:
         network = with_return_links(self.scenario.network, checked_modes(self.given))
