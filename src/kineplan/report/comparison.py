@@ -10,7 +10,7 @@ from kineplan.report.pages import Page
 from kineplan.report.sections import Days
 from kineplan.traffic.baselines.comparison_result import Comparison, MethodRuns
 from kineplan.traffic.baselines.methods import CONVERGED
-from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES
+from kineplan.traffic.simulation.simulator import OFF_SCHEDULE_MINUTES
 
 _METHODS = {
     "baseline": "The given departures, by the routes that are fastest on empty roads.",

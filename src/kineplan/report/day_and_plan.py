@@ -19,9 +19,9 @@ from kineplan.report.pages import Page
 from kineplan.report.sections import Days
 from kineplan.traffic import Day, PlanResult
 from kineplan.traffic.base.arrays import finite_mean
-from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES
 from kineplan.traffic.records.trip_totals import free_trip_seconds
 from kineplan.traffic.results import Result
+from kineplan.traffic.simulation.simulator import OFF_SCHEDULE_MINUTES
 
 
 def plain_page(result: Result) -> Page:

@@ -24,11 +24,10 @@ from kineplan.traffic.baselines.empty_road import empty_road_plans
 from kineplan.traffic.builtin import synthtown
 from kineplan.traffic.model.plans import Plans
 from kineplan.traffic.model.scenario import Scenario
-from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES
 from kineplan.traffic.planning.plan import plan
 from kineplan.traffic.routing.graph import road_graph
 from kineplan.traffic.simulation.day import Day
-from kineplan.traffic.simulation.simulator import Simulation
+from kineplan.traffic.simulation.simulator import OFF_SCHEDULE_MINUTES, Simulation
 
 CONVERGED = 0.99
 """A method has converged in the first epoch that makes this share of its whole gain."""

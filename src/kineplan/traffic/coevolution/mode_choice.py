@@ -54,8 +54,8 @@ def change_subtours(
         end = options.first[person + 1] - 1
         is_single = chances[2, person] < options.single_trip_share
         if is_single and _count_loose_trips(options, mode, begin, end):
-            trip = begin + int(chances[0, person] * _count_loose_trips(options, mode, begin, end))
-            trip = _loose_trip(options, mode, begin, trip - begin)
+            skipped = int(chances[0, person] * _count_loose_trips(options, mode, begin, end))
+            trip = _loose_trip(options, mode, begin, skipped)
             _change(options, mode, _Tour(trip, trip + 1), chances[1, person], True)
             continue
         count = _go_through_choices(options, mode, _Tour(begin, end), anchors, NONE)

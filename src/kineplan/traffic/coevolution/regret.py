@@ -16,15 +16,13 @@ from kineplan.traffic.coevolution.mean_times import added_waits, averaged
 from kineplan.traffic.coevolution.rerouting import route_requests
 from kineplan.traffic.coevolution.router import DRIVE, conditions_of, drive_routes, find_routes
 from kineplan.traffic.model.choices import may_move_times
-from kineplan.traffic.routing.graph import Graph
 from kineplan.traffic.routing.roads import roads_of
 from kineplan.traffic.scoring.rules import Rules, leg_rules, scoring_rules
 from kineplan.traffic.scoring.utility import night_score, stay_score
 from kineplan.traffic.simulation.day import Day
-from kineplan.traffic.simulation.simulator import Simulation
+from kineplan.traffic.simulation.simulator import OFF_SCHEDULE_MINUTES, Simulation
 
 DAYS = 10
-OFF_SCHEDULE_MINUTES = 5
 BIN_SECONDS = 150.0
 SMOOTHING_BINS = 1.5
 """The standard deviation over which delays are averaged besides."""
@@ -89,7 +87,6 @@ class _Responder:
         waits = waits._replace(sums=gaussian_filter1d(waits.sums, SMOOTHING_BINS, axis=0, truncate=2))
         self.conditions = conditions_of(scenario, averaged(waits, BIN_SECONDS))
         self.rates = leg_rules(scenario, day.plans.legs)
-        self.roads: dict[str, Graph] = {}
         self.may_move = may_move_times(scenario)
         steps = int(minutes / STEP_MINUTES)
         self.shifts = 60.0 * STEP_MINUTES * np.arange(-steps, steps + 1)
@@ -137,9 +134,7 @@ class _Responder:
 
     def _drive(self, mode: str, own_route: Indices, requests: Records, drives: Records) -> None:
         """The first request goes by her own route, and each other by the best."""
-        if mode not in self.roads:
-            self.roads[mode] = roads_of(self.scenario, mode)
-        found = find_routes(self.roads[mode], self.conditions, requests[1:], ONE_THREAD)
+        found = find_routes(roads_of(self.scenario, mode), self.conditions, requests[1:], ONE_THREAD)
         first = np.append(0, len(own_route) + found.first)
         drive_routes(self.conditions, requests, first, np.append(own_route, found.links), drives)
 

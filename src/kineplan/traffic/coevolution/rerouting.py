@@ -21,7 +21,6 @@ from kineplan.traffic.model.plans import Legs
 from kineplan.traffic.model.replanning import SINGLE_TRIP_CHANGES
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.routing.filling import MOST_SECONDS_PER_METRE, router_weights
-from kineplan.traffic.routing.graph import Graph
 from kineplan.traffic.routing.roads import roads_of
 from kineplan.traffic.routing.trips import possible, trips_by_mode
 from kineplan.traffic.scoring.rules import scoring_rules
@@ -39,7 +38,6 @@ class Router:
     def __init__(self, scenario: Scenario, strategies: set[str], workers: Workers) -> None:
         self._scenario = scenario
         self._workers = workers
-        self._roads: dict[str, Graph] = {}
         replanning = scenario.replanning
         given = trip_modes(scenario, scenario.plans.legs)
         offered = replanning.subtours.modes if "SubtourModeChoice" in strategies else ()
@@ -168,11 +166,9 @@ class Router:
         """Some trips with the cheapest routes for their driven legs, and the seconds that each is to take."""
         seconds = legs.seconds.copy()
         for number in np.unique(legs.mode[legs.driven]):
-            mode = legs.modes[number]
-            if mode not in self._roads:
-                self._roads[mode] = roads_of(self._scenario, mode)
+            roads = roads_of(self._scenario, legs.modes[number])
             own = np.flatnonzero(legs.mode == number)
-            found = find_routes(self._roads[mode], conditions, requests[own], self._workers)
+            found = find_routes(roads, conditions, requests[own], self._workers)
             lengths = np.diff(found.first)
             legs = legs.with_routes(own[lengths > 0], lengths[lengths > 0], found.links)
             seconds[own] = found.seconds

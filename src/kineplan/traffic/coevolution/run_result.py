@@ -14,10 +14,8 @@ from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.export import add_run_inputs
 from kineplan.traffic.formats.matsim.finished_runs import CONFIG, PLANS
 from kineplan.traffic.formats.matsim.plans_writing import Remembered, remembered_plans_xml
-from kineplan.traffic.model.plans import Plans
-from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.records.modes import mode_shares
-from kineplan.traffic.results import Result
+from kineplan.traffic.simulation.before_and_after import BeforeAndAfter
 from kineplan.traffic.simulation.day import Day
 
 if TYPE_CHECKING:
@@ -35,7 +33,7 @@ _SCORE_COLUMNS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RunResult(Result):
+class RunResult(BeforeAndAfter):
     """The given day, that of the last iteration, and how the search went.
 
     The tables are those of the last.
@@ -52,37 +50,12 @@ class RunResult(Result):
     cut_short: bool = False
 
     @property
-    def interrupted(self) -> bool:
-        return self.cut_short
-
-    @property
     def settled(self) -> bool:
         return self.settling.settled and not self.cut_short
 
     @property
     def iterations(self) -> int:
         return len(self.rows) - 1
-
-    @property
-    def scenario(self) -> Scenario:
-        return self.after.scenario
-
-    @property
-    def plans(self) -> Plans:
-        """The selected ones."""
-        return self.after.plans
-
-    @property
-    def trips(self) -> "pd.DataFrame":
-        return self.after.trips
-
-    @property
-    def persons(self) -> "pd.DataFrame":
-        return self.after.persons
-
-    @property
-    def links(self) -> "pd.DataFrame":
-        return self.after.links
 
     @property
     def history(self) -> "pd.DataFrame":

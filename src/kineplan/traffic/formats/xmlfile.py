@@ -138,7 +138,9 @@ def seconds(text: str | None) -> float:
 
 @lru_cache(maxsize=1 << 18)
 def clock(time: float) -> str:
-    """HH:MM:SS, with any fraction of a second."""
+    """HH:MM:SS, with any sign and fraction of a second."""
+    if time < 0:
+        return "-" + clock(-time)
     minutes, rest = divmod(float(time), 60)
     tail = f"{int(rest):02}"
     if rest % 1:

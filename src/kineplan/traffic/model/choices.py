@@ -85,7 +85,7 @@ def trip_modes(scenario: Scenario, legs: Legs) -> Objects:
     and otherwise the mode of the first leg that is no walk.
     """
     transit_modes = scenario.settings.transit_modes
-    transit = "pt" if "pt" in transit_modes or not transit_modes else transit_modes[0]
+    transit = scenario.settings.main_transit_mode
     names = [transit if mode in ("transit_walk", *transit_modes) else mode for mode in legs.modes]
     rank = [0 if name == transit else 2 if name in ("walk", *WALKS) else 1 for name in names]
     trips = np.flatnonzero(np.diff(legs.first))

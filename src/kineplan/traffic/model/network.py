@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kineplan.traffic.base.arrays import Flags, Floats, Indices, Objects
 from kineplan.traffic.base.frozen import Frozen, derived, frozen
@@ -46,6 +48,15 @@ class Network(Frozen):
     crs: str = ""
     """The coordinate system, as declared. Empty if none is."""
     attributes: NetworkAttributes = field(default_factory=NetworkAttributes)
+
+    def extended(self, **rows: ArrayLike) -> "Network":
+        """This network with more nodes or links. `rows` go by column; a plain value serves each new link."""
+        links = np.size(rows.get("link_ids", ()))
+        grown: dict[str, Any] = {
+            name: np.append(getattr(self, name), more if np.ndim(more) else np.full(links, more))
+            for name, more in rows.items()
+        }
+        return replace(self, **grown)
 
     def open_to(self, mode: str) -> Flags:
         """Which links a mode may use."""

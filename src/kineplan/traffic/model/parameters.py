@@ -109,6 +109,11 @@ class Settings:
     current_dialect: bool = False
     """Whether the files use the names and conventions of today's MATSim, and not those of 2019."""
 
+    @property
+    def main_transit_mode(self) -> str:
+        """The mode of a trip by transit, whichever vehicles it rides."""
+        return "pt" if "pt" in self.transit_modes or not self.transit_modes else self.transit_modes[0]
+
 
 class Teleport(NamedTuple):
     """A mode goes at `speed` along `detour` times the beeline, or takes `factor` times the free-flow time."""

@@ -9,8 +9,6 @@ import numpy as np
 from kineplan.errors import InputError
 
 Objective = Literal["system", "user"]
-OFF_SCHEDULE_MINUTES = 5.0
-"""Plans are tested on departures off by this much (s.d.), and by default made to withstand it."""
 MOST_CANDIDATES = 63
 USUAL_EPOCHS = 20
 MOST_EPOCHS = 100_000
@@ -61,7 +59,10 @@ class PlannerOptions:
     window: Falling = Falling(10800, 1200)
     """How far a departure may move in one draw. Wide windows spread a peak, and narrow ones find its gaps."""
     first_widening: float = 5 / 3
-    """The factor on it in the first epoch, whose draws start from the best times on empty roads."""
+    """The factor on it in the first epoch, whose draws start from the best times on empty roads.
+
+    It is not for held departures, of which more would move into the night.
+    """
     temperature: Falling = Falling(0.03, 0.001)
     """λ, in utils. At 0, everyone takes her best candidate, and candidates stand at even steps."""
     noise_weight: Falling = Falling(1.0, 0.5)

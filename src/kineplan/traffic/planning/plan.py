@@ -7,7 +7,6 @@ from kineplan.outputs import StrPath
 from kineplan.traffic.loading import load
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.planning.options import (
-    OFF_SCHEDULE_MINUTES,
     USUAL_EPOCHS,
     Execution,
     Objective,
@@ -17,6 +16,7 @@ from kineplan.traffic.planning.options import (
 from kineplan.traffic.planning.plan_result import PlanResult
 from kineplan.traffic.planning.system_optimum import system_optimum
 from kineplan.traffic.planning.user_equilibrium import user_equilibrium
+from kineplan.traffic.simulation.simulator import OFF_SCHEDULE_MINUTES
 
 
 def plan(

@@ -24,11 +24,11 @@ from kineplan.traffic.planning.expectation import (
     day_seeds,
     expectation,
 )
-from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES, Request
+from kineplan.traffic.planning.options import Request
 from kineplan.traffic.planning.protection import loss_limit
-from kineplan.traffic.results import Result
+from kineplan.traffic.simulation.before_and_after import BeforeAndAfter
 from kineplan.traffic.simulation.day import Day
-from kineplan.traffic.simulation.simulator import Simulation
+from kineplan.traffic.simulation.simulator import OFF_SCHEDULE_MINUTES, Simulation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,7 @@ REPORTED_DAYS = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PlanResult(Frozen, Result):
+class PlanResult(Frozen, BeforeAndAfter):
     """The given day, the planned day, and how good the plans are. The tables are those of the planned day."""
 
     before: Day
@@ -66,22 +66,6 @@ class PlanResult(Frozen, Result):
     cut_short: bool = False
 
     @property
-    def interrupted(self) -> bool:
-        return self.cut_short
-
-    @property
-    def scenario(self) -> Scenario:
-        return self.after.scenario
-
-    @property
-    def plans(self) -> Plans:
-        return self.after.plans
-
-    @property
-    def trips(self) -> "pd.DataFrame":
-        return self.after.trips
-
-    @property
     def persons(self) -> "pd.DataFrame":
         """With each one's expected `gain`, and her largest shift in minutes."""
         return frames.persons(self.after, **self._by_person)
@@ -89,10 +73,6 @@ class PlanResult(Frozen, Result):
     @property
     def _by_person(self) -> dict[str, Floats]:
         return {"gain": self.changes.gain, "shift_min": self.changes.person_shift / 60}
-
-    @property
-    def links(self) -> "pd.DataFrame":
-        return self.after.links
 
     @property
     def history(self) -> "pd.DataFrame":

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,7 @@ def _with_links_of(common: Network, network: Network) -> tuple[Network, Offsets]
     more = {name: getattr(network, name)[added] for name in _BY_LINK}
     more |= {name: getattr(network, name)[ends] for name in _BY_NODE}
     more["from_node"], more["to_node"] = len(common.node_ids) + np.arange(len(ends)).reshape(2, -1)
-    grown: dict[str, Any] = {name: np.append(getattr(common, name), more[name]) for name in more}
-    grown["modes"][position[network.car]] = network.modes[network.car]
-    return replace(common, **grown), position
+    grown = common.extended(**more)
+    modes = grown.modes.copy()
+    modes[position[network.car]] = network.modes[network.car]
+    return replace(grown, modes=modes), position

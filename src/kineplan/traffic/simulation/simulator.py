@@ -23,6 +23,8 @@ from kineplan.traffic.simulation.morning import morning, with_more_holes
 from kineplan.traffic.simulation.revision import with_legs
 from kineplan.traffic.simulation.state import ACTIVITY_ENDS, NONE, TELEPORT_ENDS
 
+OFF_SCHEDULE_MINUTES = 5.0
+"""The usual jitter (s.d.): plans are tested under it, and by default made to withstand it."""
 LONGEST_DAY = 100 * 86400
 """Where no end time is set, those still under way after this many seconds count as stuck."""
 

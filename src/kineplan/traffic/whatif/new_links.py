@@ -64,10 +64,7 @@ def with_new_links(
     names, counts = np.unique(np.append(network.link_ids, columns["link_ids"]), return_counts=True)
     if counts.max() > 1:
         raise InputError(f"The id of a new link is taken: {listed(names[counts > 1])}. Choose another.")
-    grown: dict[str, Any] = {
-        name: np.append(getattr(network, name), column) for name, column in columns.items()
-    }
-    larger = replace(network, **grown)
+    larger = network.extended(**columns)
     return larger, _notes(larger, len(network.link_ids))
 
 

@@ -22,10 +22,10 @@ from kineplan.traffic.loading import load
 from kineplan.traffic.model.scenario import Scenario
 from kineplan.traffic.model.windows import LinkWindows
 from kineplan.traffic.planning.expectation import REPORTING, day_seeds, expectation
-from kineplan.traffic.planning.options import OFF_SCHEDULE_MINUTES
 from kineplan.traffic.planning.plan import plan
 from kineplan.traffic.results import Result
 from kineplan.traffic.simulation.day import Day
+from kineplan.traffic.simulation.simulator import OFF_SCHEDULE_MINUTES
 from kineplan.traffic.whatif.prices import adapted_tolls, money_per_second
 
 TOLLS_FILE = "tolls.xml"

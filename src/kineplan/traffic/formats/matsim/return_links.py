@@ -93,17 +93,13 @@ def _with_ring(network: Network, mode: str, exits: np.ndarray, entrances: np.nda
     tails = np.concatenate([exits, twins[np.searchsorted(doubled, entrances)], twins])
     heads = np.concatenate([twins[np.searchsorted(doubled, exits)], entrances, np.roll(twins, -1)])
     names = objects(f"{RETURN_PREFIX}{mode}_{number}" for number in range(len(tails)))
-    values: dict = {
-        name: np.append(getattr(network, name), np.full(len(tails), value)) for name, value in _LINK.items()
-    }
-    return replace(
-        network,
-        node_ids=np.append(network.node_ids, names[: len(twins)]),
-        node_x=np.append(network.node_x, network.node_x[doubled]),
-        node_y=np.append(network.node_y, network.node_y[doubled]),
-        link_ids=np.append(network.link_ids, names),
-        from_node=np.append(network.from_node, tails),
-        to_node=np.append(network.to_node, heads),
-        modes=np.append(network.modes, objects(mode, len(tails))),
-        **values,
+    return network.extended(
+        node_ids=names[: len(twins)],
+        node_x=network.node_x[doubled],
+        node_y=network.node_y[doubled],
+        link_ids=names,
+        from_node=tails,
+        to_node=heads,
+        modes=mode,
+        **_LINK,
     )

@@ -116,10 +116,8 @@ def _door_mode(kind: VehicleType) -> str:
 
 
 def _time(seconds: float) -> str:
-    """Empty if there is none. Only a timetable's times may be negative."""
-    if not isfinite(seconds):
-        return ""
-    return f"-{xmlfile.clock(-seconds)}" if seconds < 0 else xmlfile.clock(seconds)
+    """Empty if there is none."""
+    return xmlfile.clock(seconds) if isfinite(seconds) else ""
 
 
 def _tag(name: str, **values: object) -> str:

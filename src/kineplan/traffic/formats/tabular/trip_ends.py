@@ -4,7 +4,6 @@ A car starts at the end of a link and drives all of its last one. So that a trip
 links between them, each such node gains a loop, "at_<node>", of one metre and ample capacity.
 """
 
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -36,7 +35,13 @@ COLUMNS = [
 """For origins and for destinations, the names that each kind of column may have."""
 ENDS = [(*(names[0] for names in side.values()), *chain(*side.values())) for side in COLUMNS]
 """For origins and for destinations, all those names. A table of trips needs one of each."""
-_LOOP = {"length": 1.0, "freespeed": 10.0, "capacity": 1e8, "lanes": 1.0, "modes": "car"}
+_LOOP: dict[str, float | str] = {
+    "length": 1.0,
+    "freespeed": 10.0,
+    "capacity": 1e8,
+    "lanes": 1.0,
+    "modes": "car",
+}
 """The attributes of the loop at a node."""
 
 
@@ -92,11 +97,8 @@ def trip_ends(
     loops, which = np.unique(ends[at_node], return_inverse=True)
     ends[at_node] = len(network.link_ids) + which
     names = unique_ids([*network.link_ids, *spaceless("at_" + network.node_ids[loops])])
-    added = {"from_node": loops, "to_node": loops, **_LOOP}
-    grown: dict = {
-        name: np.append(getattr(network, name), np.full(len(loops), added[name])) for name in added
-    }
-    return replace(network, link_ids=np.array(names, dtype=object), **grown), ends
+    added = np.array(names[len(network.link_ids) :], dtype=object)
+    return network.extended(link_ids=added, from_node=loops, to_node=loops, **_LOOP), ends
 
 
 def _look_up(

@@ -172,8 +172,7 @@ class _Draft:
         ride["egress_stop"][self.ride_rows] = self.egress_stop
         route_attributes = objects(NO_ATTRIBUTES, rows)
         route_attributes[self.ride_rows] = self.routes(boarding_times)
-        transit_modes = self.scenario.settings.transit_modes or ("pt",)
-        transit = "pt" if "pt" in transit_modes else transit_modes[0]
+        transit = self.scenario.settings.main_transit_mode
         attributes = Attributes([("routingMode", STRING, transit)]) if self.is_current else NO_ATTRIBUTES
         kept = np.ones(rows, np.bool_)
         kept[self.walks_left_out()] = False
