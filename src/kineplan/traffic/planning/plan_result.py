@@ -152,12 +152,15 @@ def plan_result(
 
     The noisy days come first, as they leave nothing in memory.
     """
-    cases = [(given, given.plans), (scenario, plans)]
     seeds = day_seeds(request.seed, REPORTING, affordable_days(scenario, days))
-    noisy = [expectation(*case, request.jitter, seeds, workers) for case in cases if request.jitter]
-    tasks = zip([*cases, (scenario, plans)], [0, 0, OFF_SCHEDULE_MINUTES], strict=True)
+    if request.jitter:
+        expected_before = expectation(given, given.plans, request.jitter, seeds, workers)
+        expected = expectation(scenario, plans, request.jitter, seeds, workers)
+    tasks = [(given, given.plans, 0.0), (scenario, plans, 0.0), (scenario, plans, OFF_SCHEDULE_MINUTES)]
     before, after, off_schedule = run_tasks(_day, request.seed, tasks, executor=workers.pool, threads=1)
-    expected_before, expected = noisy or map(Expectation.of, (before, after))
+    if not request.jitter:
+        expected_before = Expectation.of(before)
+        expected = Expectation.of(after)
     gain = expected.score - expected_before.score
     limit = loss_limit(scenario, request.max_loss)
     origin, destination = scenario.population.trips
@@ -176,6 +179,6 @@ def plan_result(
     )
 
 
-def _day(seed: int, task: tuple[tuple[Scenario, Plans], float]) -> Day:
-    (scenario, plans), jitter = task
+def _day(seed: int, task: tuple[Scenario, Plans, float]) -> Day:
+    scenario, plans, jitter = task
     return Simulation(scenario, plans, seed=seed, jitter=jitter).finish()

@@ -83,7 +83,7 @@ class Controller:
             interval: In seconds.
         """
         self.tracker.observe(time, counts, volumes=volumes, interval=interval)
-        is_disturbed = bool((self.incidents.end > time).any())
+        is_disturbed = bool(self.noticed and (self.incidents.end > time).any())
         response = FURTHER_RESPONSE if is_disturbed else RESPONSE
         found, _, ongoing = self.tracker.incidents(response)
         links = found.link.astype(np.int64)

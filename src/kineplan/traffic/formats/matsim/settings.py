@@ -74,7 +74,7 @@ def settings_parameters(settings: Settings, mobsim: str) -> dict[tuple[str, str]
 
 
 def time_parameter(seconds: float) -> str | None:
-    """A time as a config has it; None if it is not set."""
+    """A time as a config or a timetable has it; None if it is not set."""
     return xmlfile.clock(seconds) if isfinite(seconds) else None
 
 

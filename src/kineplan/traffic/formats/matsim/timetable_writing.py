@@ -11,6 +11,7 @@ from kineplan.traffic.formats import xmlfile
 from kineplan.traffic.formats.matsim.attributes import as_xml
 from kineplan.traffic.formats.matsim.copies import Copies
 from kineplan.traffic.formats.matsim.schemas import schema_attributes
+from kineplan.traffic.formats.matsim.settings import time_parameter
 from kineplan.traffic.formats.xmlfile import escape
 from kineplan.traffic.model.attributes import Attributes
 from kineplan.traffic.model.network import Network
@@ -56,8 +57,8 @@ def _route_xml(timetable: Timetable, network: Network, route: int) -> Iterator[s
         yield _tag(
             "stop",
             refId=timetable.stop_ids[timetable.halt_stop[halt]],
-            arrivalOffset=_time(timetable.arrival_offset[halt]),
-            departureOffset=_time(timetable.departure_offset[halt]),
+            arrivalOffset=time_parameter(timetable.arrival_offset[halt]),
+            departureOffset=time_parameter(timetable.departure_offset[halt]),
             awaitDeparture=_flag(timetable.awaits_departure[halt]),
             allowBoarding="" if timetable.allows_boarding[halt] else "false",
             allowAlighting="" if timetable.allows_alighting[halt] else "false",
@@ -67,7 +68,7 @@ def _route_xml(timetable: Timetable, network: Network, route: int) -> Iterator[s
         yield _tag("link", refId=network.link_ids[link])
     yield "</route>\n<departures>\n"
     for name, time, vehicle in _departures(timetable, route):
-        yield _tag("departure", id=name, departureTime=_time(time), vehicleRefId=vehicle)
+        yield _tag("departure", id=name, departureTime=time_parameter(time), vehicleRefId=vehicle)
     yield "</departures>\n</transitRoute>\n"
 
 
@@ -115,14 +116,11 @@ def _door_mode(kind: VehicleType) -> str:
     return "parallel" if kind.parallel_doors else "serial"
 
 
-def _time(seconds: float) -> str:
-    """Empty if there is none."""
-    return xmlfile.clock(seconds) if isfinite(seconds) else ""
-
-
 def _tag(name: str, **values: object) -> str:
-    """An empty element, with those of `values` that are not empty."""
-    attributes = "".join(f' {key}="{escape(str(value))}"' for key, value in values.items() if value != "")
+    """An empty element, with those of `values` that are not empty or None."""
+    attributes = "".join(
+        f' {key}="{escape(str(value))}"' for key, value in values.items() if value not in ("", None)
+    )
     return f"<{name}{attributes}/>\n"
 
 
@@ -160,7 +158,7 @@ def with_departures(path: Path, as_read: Timetable, timetable: Timetable) -> Ite
         tag = parent.tag.removesuffix("s")
         parent.clear(keep_tail=True)
         for name, time, vehicle in _departures(timetable, route):
-            values = {"id": name, "departureTime": _time(time), "vehicleRefId": vehicle}
+            values = {"id": name, "departureTime": time_parameter(time), "vehicleRefId": vehicle}
             etree.SubElement(parent, tag, {key: value for key, value in values.items() if value}).tail = "\n"
     yield xmlfile.DECLARATION + etree.tostring(tree, encoding="unicode") + "\n"
 

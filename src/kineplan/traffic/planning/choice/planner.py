@@ -191,7 +191,7 @@ class Planner:
             routes.frombytes(bookings[:, LINK].tobytes())
         if book:
             keeper.free()
-            self._context = self.context
+            self._context = self._context._replace(ledger=keeper.ledger)  # Or it would keep the old arrays.
         legs = self._chosen_legs(persons)
         if settings.reroute:
             driven = legs[drawn.route_length[legs] > 0]

@@ -49,7 +49,7 @@ def mean_waits(scenario: Scenario, day: Passages) -> Floats:
     waits = np.zeros((len(headway), 2))
     _add_waits(day, waits)
     seconds, cars = waits.T
-    return np.divide(seconds, headway * np.maximum(1, cars), out=seconds.copy(), where=np.isfinite(seconds))
+    return seconds / (headway * np.maximum(1, cars))
 
 
 @lean_kernel
